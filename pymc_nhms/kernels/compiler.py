@@ -1,0 +1,69 @@
+"""How kernels are compiled, cached and specialised."""
+
+from collections.abc import Callable
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+SOURCE_KEY = int(sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12], 16)
+
+LARGEST_UNROLLED = 8
+
+type Size = tuple[int, ...] | np.ndarray
+
+
+def _compile(function: Callable, **options: Any) -> Any:
+    return numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, **options)
+
+
+def kernel(function: Callable | None = None, *, reorder: bool = False) -> Any:
+    """Compile an entry point, cached on disk under the source of all the kernels.
+
+    ``reorder`` lets LLVM reorder sums, which it must to vectorise them.
+    """
+    if function is None:
+        return partial(kernel, reorder=reorder)
+    # Numba watches only the function's own file, and would miss a change in what it calls.
+    function.__qualname__ = f"{function.__name__}_{SOURCE_KEY:x}"
+    flags = {"contract", "reassoc"} if reorder else {"contract"}
+    return _compile(function, cache=True, nogil=True, fastmath=flags)
+
+
+def subroutine(function: Callable) -> Any:
+    """Compile a function that only kernels call. It may not allocate: nothing counts references."""
+    return _compile(function, no_cpython_wrapper=True, _nrt=False, fastmath={"contract"})
+
+
+def size_token(size: int) -> Size:
+    """Return something of length ``size``: a tuple, whose length Numba knows, when it is small.
+
+    One kernel thus gives both unrolled code for few regimes and a general loop for many.
+    """
+    return (0,) * size if size <= LARGEST_UNROLLED else np.empty(size)
+
+
+@intrinsic
+def stack_memory(typing_context: Any, size: Any) -> Any:
+    """Reserve ``size`` floats on the caller's stack, where LLVM can keep them in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.alloca(context.get_data_type(numba.float64), size=arguments[0])
+
+    return numba.types.CPointer(numba.float64)(numba.intp), generate
+
+
+@intrinsic
+def reinterpret(typing_context: Any, value: Any) -> Any:
+    """Read the bits of a float64 as an int64, or the reverse."""
+    target = numba.int64 if value == numba.float64 else numba.float64
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(target))
+
+    return target(value), generate

@@ -1,0 +1,94 @@
+"""The law of each sequence's first state as an Op, and its reverse pass."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import disconnected_type
+from pytensor.graph.basic import Apply
+from pytensor.tensor import TensorLike, TensorVariable
+
+from pymc_nhms.kernels import starts as kernels
+from pymc_nhms.kernels.shapes import check_rules, check_sequences
+from pymc_nhms.ops.base import KernelOp, own
+from pymc_nhms.ops.forward import as_starts
+
+
+class StartLaws(KernelOp):
+    """From constant or per-sequence logits, the rules and given logits to log laws."""
+
+    __props__ = ("per_sequence",)
+
+    def __init__(self, per_sequence: bool) -> None:
+        self.per_sequence = per_sequence
+        self.gufunc_signature = ("(s,k,n)" if per_sequence else "(s,k)") + ",(n),(n,s)->(n,s)"
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        return Apply(self, inputs, [inputs[2].type()])
+
+    def infer_shape(self, node: Apply, shapes: list) -> list:
+        return [shapes[2]]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [False], [True]]
+
+    def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
+        d_logits, d_given = StartLawsPullback(self.per_sequence)(*inputs[:2], *outputs, *cotangents)
+        return [d_logits, disconnected_type(), d_given]
+
+    def function(self) -> Callable:
+        def run_start_laws(logits: Any, rules: Any, given: Any) -> np.ndarray:
+            logits, rules, given = own(logits), own(rules), own(given)
+            columns, laws = np.arange(len(rules)), np.empty(given.shape)
+            check_sequences(logits, given, columns)
+            check_rules(rules, len(logits))
+            kernels.start_laws(logits, columns, rules, given, laws)
+            return laws
+
+        return run_start_laws
+
+
+class StartLawsPullback(KernelOp):
+    """From the logits, rules, laws and the laws' cotangent to the two gradients."""
+
+    __props__ = ("per_sequence",)
+
+    def __init__(self, per_sequence: bool) -> None:
+        self.per_sequence = per_sequence
+        logits = "(s,k,n)" if per_sequence else "(s,k)"
+        self.gufunc_signature = f"{logits},(n),(n,s),(n,s)->{logits},(n,s)"
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        return Apply(self, inputs, [inputs[0].type(), inputs[2].type()])
+
+    def infer_shape(self, node: Apply, shapes: list) -> list:
+        return [shapes[0], shapes[2]]
+
+    def function(self) -> Callable:
+        def run_pullback(logits: Any, rules: Any, laws: Any, d_laws: Any) -> tuple:
+            if d_laws.shape != laws.shape:
+                raise ValueError("the cotangent must have the shape of the laws")
+            d_logits, d_given = np.zeros(logits.shape), np.empty(laws.shape)
+            kernels.start_laws_pullback(
+                own(logits), np.arange(len(rules)), own(rules), own(laws), own(d_laws),
+                d_logits, d_given,
+            )  # fmt: skip
+            return d_logits, d_given
+
+        return run_pullback
+
+
+def start_laws(
+    logits: TensorLike, starts: TensorLike, rules: TensorLike, given: TensorLike
+) -> TensorVariable:
+    """Return the normalised log law (n, S) of each sequence's first state.
+
+    ``logits`` is (S, K) or (S, K, T) and ``given`` is (n, S). The ``rules`` (n,) are those of
+    :mod:`pymc_nhms.kernels.starts`.
+    """
+    logits, given = (pt.as_tensor(value).astype("float64") for value in (logits, given))
+    per_sequence = logits.ndim == 3
+    if per_sequence:
+        logits = logits[:, :, as_starts(starts)]
+    return StartLaws(per_sequence)(logits, pt.as_tensor(rules).astype("int64"), given)

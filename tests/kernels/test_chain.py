@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import log_softmax, logsumexp
+
+from pymc_nhms.kernels.chain import Chain
+from tests import enumeration
+
+# (regimes, order, per step): unrolled, of higher order, and the general loop.
+SHAPES = [(2, 1, True), (3, 1, False), (2, 2, True), (9, 1, False)]
+
+
+def random_logs(rng, shape, axis):
+    """Log weights on a random scale up to the extreme, with zeros but never a whole row of them."""
+    logs = rng.normal(size=shape) * rng.choice([1, 30, 300, 1000])
+    zero = rng.random(shape) < rng.choice([0, 0.3])
+    return np.where(zero & (logs < logs.max(axis=axis, keepdims=True)), -np.inf, logs)
+
+
+def random_chains(regimes, order, per_step, normalise):
+    """Yield possible chains, each with its sequences as (rows, enumeration's arguments)."""
+    rng, states = np.random.default_rng(regimes + order), regimes**order
+    for _ in range(120):
+        lengths = rng.integers(1, 7 if regimes < 4 else 4, size=rng.integers(1, 4))
+        steps, starts = lengths.sum(), np.cumsum(lengths) - lengths
+        emission = random_logs(rng, (states, steps), 0)
+        moves = random_logs(rng, (states, regimes, steps)[: 2 + per_step], 1)
+        initial = random_logs(rng, (len(starts), states), 1)
+        chain = Chain(emission, moves, initial, starts, normalise)
+        if normalise:
+            moves, initial = log_softmax(moves, axis=1), log_softmax(initial, axis=1)
+        spans = [slice(first, first + n) for first, n in zip(starts, lengths, strict=True)]
+        sequences = [
+            (rows, (emission[:, rows], moves[..., rows] if per_step else moves, law))
+            for rows, law in zip(spans, initial, strict=True)
+        ]
+        if all(np.isfinite(enumeration.loglik(*arguments)) for _, arguments in sequences):
+            yield chain, sequences
+        else:
+            assert chain.terms().sum() == -np.inf
+            assert all(np.isfinite(gradient).all() for gradient in chain.gradients())
+
+
+def prefix(arguments, steps):
+    emission, moves, law = arguments
+    return emission[:, :steps], moves[..., :steps] if moves.ndim == 3 else moves, law
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_values_and_decodings_match_enumeration(shape, normalise):
+    for chain, sequences in random_chains(*shape, normalise):
+        smoothed, best = chain.smoothed(), chain.viterbi()
+        for rows, arguments in sequences:
+            paths, weights = enumeration.path_weights(*arguments)
+            assert_allclose(
+                chain.terms()[rows].sum(), logsumexp(weights[:, -1]), rtol=1e-10, atol=1e-11
+            )
+            assert_allclose(smoothed[:, rows], enumeration.posterior(*arguments)[0], atol=1e-10)
+            assert (best[rows] == paths[weights[:, -1].argmax()]).all()
+            for steps, t in enumerate(range(rows.start, rows.stop), start=1):
+                emission, moves, law = prefix(arguments, steps)
+                filtered = enumeration.posterior(emission, moves, law)[0][:, -1]
+                assert_allclose(chain.filtered()[:, t], filtered, atol=1e-10)
+                blind = np.column_stack([emission[:, :-1], np.zeros(len(law))])
+                predicted = enumeration.posterior(blind, moves, law)[0][:, -1]
+                assert_allclose(chain.predicted()[:, t], predicted, atol=1e-10)
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_gradients_of_weighted_terms_match_enumeration(shape, normalise):
+    rng = np.random.default_rng(0)
+    for chain, sequences in random_chains(*shape, normalise):
+        d_terms = rng.normal(size=len(chain.terms()))
+        states, regimes = chain.log_transition.shape[:2]
+        d_emission = np.zeros(chain.log_emission.shape)
+        d_moves = np.zeros((states, regimes, len(d_terms)))
+        for rows, arguments in sequences:
+            # Each term is the difference of the log-likelihoods of two prefixes.
+            for steps, weight in enumerate(-np.diff(d_terms[rows], append=0), start=1):
+                smoothed, pairs = enumeration.posterior(*prefix(arguments, steps))
+                d_emission[:, rows][:, :steps] += weight * smoothed
+                d_moves[..., rows][..., :steps] += weight * pairs
+        d_moves = d_moves if shape[2] else d_moves.sum(axis=2)
+        expected = [d_emission, d_moves, d_emission[:, chain.starts].T]
+        if normalise:
+            for index, logits in [(1, chain.log_transition), (2, chain.log_initial)]:
+                total = expected[index].sum(axis=1, keepdims=True)
+                expected[index] = expected[index] - np.exp(log_softmax(logits, axis=1)) * total
+        for found, wanted in zip(chain.gradients(d_terms), expected, strict=True):
+            assert_allclose(found, wanted, atol=1e-9)
+
+
+@pytest.mark.parametrize("spread", [1, 50, 800])
+def test_long_series_equals_the_log_space_recursion(spread):
+    rng = np.random.default_rng(spread)
+    y = 50 * (np.arange(2000) // 100 % 2) + rng.normal(size=2000)
+    y[777] = 150
+    emission = stats.norm.logpdf(y, [[0], [50 if spread > 1 else 0.1]])
+    logits = spread * rng.choice([-1.0, 1.0], size=(2, 2, 2000))
+    moves, alpha, totals = log_softmax(logits, axis=1), np.log([0.5, 0.5]), []
+    for t in range(2000):
+        alpha = (logsumexp(alpha[:, None] + moves[..., t], axis=0) if t else alpha) + emission[:, t]
+        totals.append(logsumexp(alpha))
+    chain = Chain(emission, logits, np.zeros((1, 2)), [0], normalise=True)
+    assert_allclose(np.cumsum(chain.terms()), totals, rtol=1e-12)
+    assert_allclose(chain.smoothed().sum(axis=0), 1, rtol=1e-12)
+    assert all(np.isfinite(gradient).all() for gradient in chain.gradients())
+
+
+@pytest.mark.parametrize("extreme", [False, True])
+@pytest.mark.parametrize("states", [2, 4])
+def test_drawn_paths_have_the_frequencies_of_enumeration(states, extreme):
+    rng = np.random.default_rng(states)
+    emission, moves = rng.normal(size=(states, 4)), rng.normal(size=(states, 2, 4))
+    if extreme:
+        moves[:, 0, 2] -= 900
+        emission[::2, 2] += 900
+    paths, weights = enumeration.path_weights(emission, moves, np.zeros(states))
+    drawn = Chain(emission, moves, np.zeros((1, states)), [0]).draw_paths(rng, 20_000)
+    counts = (drawn[:, None] == paths).all(axis=2).sum(axis=0)
+    assert counts.sum() == 20_000
+    assert stats.chisquare(counts, 20_000 * np.exp(log_softmax(weights[:, -1]))).pvalue > 1e-3
