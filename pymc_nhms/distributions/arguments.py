@@ -1,0 +1,111 @@
+"""Users' data and options, checked and put in the form of ``Inputs``."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.tensor import TensorVariable
+
+from pymc_nhms.distributions.graphs import current_shape, current_value
+from pymc_nhms.distributions.probabilities import as_logits
+from pymc_nhms.kernels.starts import GIVEN, STATIONARY
+
+
+def first_row(flags: np.ndarray | None) -> int | None:
+    """Return the first row in which any flag is set."""
+    return None if flags is None or not flags.any() else int(np.argwhere(flags)[0, 0])
+
+
+def as_data(values: Any, argument: str, *, allow_missing: bool = False) -> TensorVariable:
+    """Return a tensor with at least one axis, in which missing entries are NaN."""
+    if not isinstance(values, Variable):
+        if isinstance(values, pd.Series | pd.DataFrame) and values.isna().to_numpy().any():
+            values = values.astype("float64")
+        try:
+            values = np.ma.asarray(values)
+            whole = values.dtype.kind in "iub" and not np.ma.is_masked(values)
+            values = values.astype("int64" if whole else "float64").filled(0 if whole else np.nan)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{argument} must be an array of numbers: {error}") from None
+    tensor = pt.as_tensor(values)
+    if tensor.ndim == 0:
+        raise ValueError(f"{argument} must have one row for each step, but is a single number")
+    if (known := current_value(tensor)) is not None:
+        row = first_row(np.isinf(known) if allow_missing else ~np.isfinite(known))
+        if row is not None:
+            advice = "use NaN for a missing value" if allow_missing else "fill it in or drop it"
+            raise ValueError(f"{argument} holds {known[row]} in row {row}; {advice}")
+    return tensor
+
+
+def sequence_starts(sequence: Any) -> tuple[TensorVariable, TensorVariable]:
+    """Return the first row (n,) of each run of equal labels, and the number of rows."""
+    if np.ndim(sequence) != 1:
+        raise ValueError("sequence must be a vector, with one label for each row")
+    if not isinstance(sequence, Variable):
+        sequence = pd.factorize(np.asarray(sequence))[0]
+        if (row := first_row(sequence < 0)) is not None:
+            raise ValueError(f"sequence has no label in row {row}")
+    labels = pt.as_tensor(sequence)
+    changes = pt.neq(labels[1:], labels[:-1]).nonzero()[0] + 1
+    starts = pt.concatenate([np.zeros(1, "int64"), changes])
+    known, known_starts = current_value(labels), current_value(starts)
+    if known is not None and known_starts is not None:
+        if (run := first_row(pd.Index(known[known_starts]).duplicated())) is not None:
+            raise ValueError(
+                f"sequence returns to an earlier label in row {known_starts[run]}; "
+                "sort the rows so that each sequence is in one piece"
+            )
+        if not isinstance(sequence, Variable):
+            return pt.as_tensor(known_starts), pt.as_tensor(np.int64(len(known)))
+    return starts, labels.shape[0]
+
+
+def as_presample(presample: Any, n_sequences: int | None, is_panel: bool) -> TensorVariable:
+    """Return the presample as (n, lags, *event), with all but n static."""
+    presample = as_data(presample, "presample")
+    shape = current_shape(presample)
+    if not is_panel:
+        presample, shape = presample[None], (1, *shape)
+    elif len(shape) < 2 or len({shape[0], n_sequences} - {None}) > 1:
+        raise ValueError(
+            f"with sequence=, presample must have shape (sequences, lags, ...), with a row for "
+            f"each of the {n_sequences} sequences in order of appearance; got {shape}"
+        )
+    if None in shape[1:]:
+        raise ValueError("the number of lags in presample must be known; use pt.specify_shape")
+    return pt.specify_shape(presample, (None, *shape[1:]))
+
+
+def initial_rule(
+    initial: Any, regimes: int, starts: TensorVariable
+) -> tuple[int | None, TensorVariable]:
+    """Return the rule for the first regime, and the logits (n, K) that the rule GIVEN reads."""
+    shape = (starts.shape[0], regimes)
+    rules = {None: None, "stationary": STATIONARY, "uniform": GIVEN}
+    if initial is None or isinstance(initial, str):
+        if initial not in rules:
+            raise ValueError(
+                f"initial must be 'stationary', 'uniform', 'estimated' (in a model), a regime or "
+                f"a vector of probabilities; got {initial!r}"
+            )
+        return rules[initial], pt.zeros(shape, "float64")
+    if isinstance(initial, Integral):
+        if not 0 <= int(initial) < regimes:
+            raise ValueError(f"initial must be a regime from 0 to {regimes - 1}; got {initial}")
+        return int(initial), pt.zeros(shape, "float64")
+    initial = pt.as_tensor(initial)
+    found, wanted = current_shape(initial), (*current_shape(starts), regimes)
+    if initial.ndim not in (1, 2) or not agree(found, wanted[-initial.ndim :]):
+        raise ValueError(f"initial must have shape ({regimes},) or {wanted}; got {found}")
+    return GIVEN, pt.broadcast_to(as_logits(initial, "initial"), shape)
+
+
+def agree(first: tuple, second: tuple) -> bool:
+    """Tell whether two shapes, with None for unknown lengths, can be the same."""
+    return len(first) == len(second) and all(
+        a is None or b is None or a == b for a, b in zip(first, second, strict=True)
+    )

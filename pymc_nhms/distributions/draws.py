@@ -1,0 +1,74 @@
+"""Recursive draws of a switching process."""
+
+from dataclasses import replace
+
+import pytensor
+import pytensor.tensor as pt
+from pymc.pytensorf import collect_default_updates
+from pytensor.graph.basic import Variable
+from pytensor.tensor import TensorVariable
+
+from pymc_nhms.distributions.likelihood import initial_logits, kernel_logits, step_series
+from pymc_nhms.distributions.process import Inputs, Process
+from pymc_nhms.distributions.timelast import over_time
+
+
+def _advanced(emission: TensorVariable, rngs: list[Variable]) -> list[Variable]:
+    """Return the generators as they are once ``emission`` is drawn."""
+    updates = collect_default_updates([emission], inputs=rngs, must_be_shared=False)
+    return [updates.get(rng, rng) for rng in rngs]
+
+
+def draw(process: Process, inputs: Inputs) -> tuple[list[Variable], TensorVariable]:
+    """Return the advanced generators and one draw (T, *event), whose own values are its lags."""
+    placeholders = process.placeholders()
+    emission, logits = process.step(placeholders, inputs)
+    timed = [emission] * process.timed_emission + [logits] * process.timed_transition
+    per_step = [*inputs.covariates, *timed]
+    steps = per_step[0].shape[0] if per_step and not process.is_panel else inputs.steps
+    # A scan stops quietly at its shortest sequence.
+    per_step = [pt.specify_shape(x, (steps, *[None] * (x.ndim - 1))) for x in per_step]
+
+    is_start = pt.zeros((steps,), "int64")[inputs.starts].set(1)
+    sequence = pt.cumsum(is_start) - 1
+    first_past = inputs.presample[:, ::-1]
+    # Only the sequences' first steps are read from these logits, and there the past is known.
+    known_past = pt.moveaxis(first_past[sequence], 0, 1) if process.lags else None
+    [first_logits] = over_time([logits], step_series(placeholders, inputs, known_past))
+    initial = initial_logits(process, inputs, kernel_logits(process, first_logits))
+    *rngs, regime_rng = inputs.rngs
+    regime_rng, noise = pt.random.gumbel(
+        0.0, 1.0, size=(steps, process.regimes), rng=regime_rng, return_next_rng=True
+    )
+    stepped_rngs = [] if process.timed_emission else rngs
+
+    def one_step(
+        is_start: TensorVariable, sequence: TensorVariable, noise: TensorVariable, *rest: Variable
+    ) -> list[Variable]:
+        rows, state = list(rest[: len(per_step)]), rest[len(per_step) :]
+        regime, own_rngs = state[0], list(state[1 + bool(process.lags) :])
+        past = placeholders[0]
+        if process.lags:
+            past = past.type.filter_variable(pt.switch(is_start, first_past[sequence], state[1]))
+        here = replace(inputs, rngs=[*(own_rngs or rngs), regime_rng])
+        candidates, moves = process.step([past, *rows[: process.n_covariates]], here)
+        own_rngs = _advanced(candidates, own_rngs) if own_rngs else []
+        moves = rows.pop() if process.timed_transition else moves
+        candidates = rows.pop() if process.timed_emission else candidates
+
+        regime = pt.argmax(pt.switch(is_start, initial[sequence], moves[regime]) + noise)
+        value = candidates[regime]
+        if not process.lags:
+            return [value, regime, *own_rngs]
+        next_past = pt.concatenate([value[None].astype(past.dtype), past[:-1]])
+        return [value, regime, state[1].type.filter_variable(next_past), *own_rngs]
+
+    state = [pt.zeros((), "int64"), *[first_past[0]] * bool(process.lags)]
+    values, *results = pytensor.scan(
+        one_step,
+        sequences=[is_start, sequence, noise, *per_step],
+        outputs_info=[None, *state, *stepped_rngs],
+        return_updates=False,
+    )
+    rngs = _advanced(emission, rngs) if process.timed_emission else results[len(state) :]
+    return [*rngs, regime_rng], values

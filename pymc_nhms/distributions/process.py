@@ -1,0 +1,139 @@
+"""What users wrote for the emission and the transition, as a graph apart from their model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.pytensorf import resolve_shapes
+from pymc.util import check_dist_not_registered
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.fg import FrozenFunctionGraph
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import graph_inputs, variable_depends_on
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The inputs of a switching variable. There are n sequences, T steps and K regimes."""
+
+    steps: TensorVariable
+    starts: TensorVariable  # (n,)
+    presample: TensorVariable  # (n, lags, *event), oldest first
+    initial: TensorVariable  # (n, K), logits
+    covariates: Sequence[TensorVariable]  # each (T, ...)
+    parameters: Sequence[Variable]
+    rngs: Sequence[Variable]  # the process's own, and last the one that draws regimes
+
+    def flat(self) -> list[Variable]:
+        """Return the inputs in the order of the Op."""
+        layout = self.steps, self.starts, self.presample, self.initial
+        return [*layout, *self.covariates, *self.parameters, *self.rngs]
+
+
+@dataclass(frozen=True)
+class Process:
+    """A switching process without its inputs.
+
+    ``graph`` maps (past, one row of each covariate, parameters, generators) to the emission
+    (K, *event) and the logits (K, K). A ``timed`` emission or transition has time as a further,
+    first, axis, and reads neither the past nor covariates.
+    """
+
+    graph: FrozenFunctionGraph
+    regimes: int
+    event_shape: tuple[int, ...]
+    lags: int  # 0 where the past is never read
+    n_covariates: int
+    timed_emission: bool
+    timed_transition: bool
+    initial_rule: int | None  # a rule of kernels.starts, or None for the default
+    is_panel: bool
+
+    def unpack(self, flat: Sequence[Variable]) -> Inputs:
+        """Group the inputs of the Op."""
+        covariates, rest = flat[4 : 4 + self.n_covariates], flat[4 + self.n_covariates :]
+        rngs = [variable for variable in rest if isinstance(variable.type, RandomType)]
+        return Inputs(flat[0], flat[1], flat[2], flat[3], covariates, rest[: -len(rngs)], rngs)
+
+    def placeholders(self) -> list[TensorVariable]:
+        """Return new variables for one step's past and its row of each covariate."""
+        return [variable.type() for variable in self.graph.inputs[: 1 + self.n_covariates]]
+
+    def step(
+        self, arguments: Sequence[TensorVariable], inputs: Inputs
+    ) -> tuple[TensorVariable, TensorVariable]:
+        """Return the emission and the logits, given the past and the covariates' rows."""
+        emission, logits = self.graph.bind([*arguments, *inputs.parameters, *inputs.rngs[:-1]])
+        return emission, logits
+
+
+def _is_distribution(variable: object) -> bool:
+    owner = getattr(variable, "owner", None)
+    return owner is not None and isinstance(owner.op, RandomVariable | SymbolicRandomVariable)
+
+
+def check_emission(emission: object) -> None:
+    """Raise a ValueError unless ``emission`` is a distribution outside any model."""
+    if not _is_distribution(emission):
+        raise ValueError(
+            "emission must be made by a PyMC distribution's .dist(), such as "
+            "pm.Normal.dist(mu, sigma); wrap anything else in pm.CustomDist.dist"
+        )
+    check_dist_not_registered(emission)
+
+
+def _with_components(emission: TensorVariable) -> set[Variable]:
+    """Return the emission and the distributions inside it, as in a mixture or under censoring."""
+    found = {emission}
+    if isinstance(emission.owner.op, SymbolicRandomVariable):
+        for operand in emission.owner.inputs:
+            if _is_distribution(operand) and operand.name is None:
+                found |= _with_components(operand)
+    return found
+
+
+def _closed_over(
+    emission: TensorVariable, logits: TensorVariable, arguments: Sequence[Variable]
+) -> list[Variable]:
+    """Return what a step takes from outside: model variables, data and other random variables."""
+    seen: set[Variable] = set(arguments)
+    own = _with_components(emission)
+    found: list[Variable] = []
+    pending = [(logits, False), (emission, False)]
+    while pending:
+        variable, only_shape = pending.pop()
+        if variable in seen or isinstance(variable, Constant):
+            continue
+        if isinstance(variable.type, RandomType):
+            continue
+        outside = variable.name is not None or (_is_distribution(variable) and not only_shape)
+        if variable.owner is None or (
+            outside and variable not in own and not variable_depends_on(variable, arguments)
+        ):
+            found.append(variable)
+        else:
+            reads_shape = isinstance(variable.owner.op, Shape | Shape_i)
+            pending += [(operand, reads_shape) for operand in reversed(variable.owner.inputs)]
+            if only_shape:
+                continue  # it may yet be met for its value
+        seen.add(variable)
+    return found
+
+
+def detach(
+    emission: TensorVariable, logits: TensorVariable, arguments: Sequence[Variable]
+) -> tuple[FrozenFunctionGraph, list[Variable]]:
+    """Cut a step from its model; return the graph of a ``Process``, and the parameters it takes."""
+    outside = _closed_over(emission, logits, arguments)
+    stand_ins = {variable: variable.type() for variable in outside}
+    # Resolved shapes no longer mention distributions that were used for their shape alone.
+    outputs = resolve_shapes(clone_replace([emission, logits], stand_ins))
+    roots = list(graph_inputs(outputs))
+    parameters = [variable for variable in outside if stand_ins[variable] in roots]
+    rngs = [root for root in roots if isinstance(root.type, RandomType)]
+    inputs = [*arguments, *(stand_ins[variable] for variable in parameters), *rngs]
+    return FrozenFunctionGraph.from_io(inputs, outputs), parameters
