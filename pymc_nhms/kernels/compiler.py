@@ -36,7 +36,10 @@ def kernel(function: Callable | None = None, *, reorder: bool = False) -> Any:
 
 
 def subroutine(function: Callable) -> Any:
-    """Compile a function that only kernels call. It may not allocate: nothing counts references."""
+    """Compile a function that only kernels call.
+
+    It counts no references, so it may neither allocate an array nor return one.
+    """
     return _compile(function, no_cpython_wrapper=True, _nrt=False, fastmath={"contract"})
 
 

@@ -34,35 +34,34 @@ def _scaled_steps(
     n_regimes, n_histories = len(regimes), len(histories)
     n_states = n_regimes * n_histories
     current, ahead = stack_memory(n_states), stack_memory(n_states)
-    for i in range(n_states):
-        current[i] = filtered[i, first - 1]
-    # The state is left unnormalised, so that no step waits for the division of the one before.
-    inverse = 1.0
-    for t in range(max(first, 1), stop):
-        for m in range(n_histories):
-            for j in range(n_regimes):
-                ahead[m * n_regimes + j] = current[m] * weight_at(transition, m, j, t)
-            for h in range(1, n_regimes):
-                i = h * n_histories + m
+    t = max(first, 1)
+    while t < stop:
+        # The state is rescaled only here, so that no step waits for the previous one's division.
+        for i in range(n_states):
+            current[i] = filtered[i, t - 1]
+        total = inverse = 1.0
+        while t < stop and SMALLEST_SCALE < total < 1.0 / SMALLEST_SCALE:
+            for m in range(n_histories):
                 for j in range(n_regimes):
-                    ahead[m * n_regimes + j] += current[i] * weight_at(transition, i, j, t)
-        total, least = 0.0, 1.0
-        for i in range(n_states):
-            current[i] = ahead[i] * filtered[i, t]
-            total += current[i]
-            least = min(least, ahead[i])
-        if not min(total, least) * inverse >= SAFE_WEIGHT:
-            return t
-        scale[t] = total * inverse
-        for i in range(n_states):
-            predicted[i, t] = ahead[i] * inverse
-        inverse = 1.0 / total
-        for i in range(n_states):
-            filtered[i, t] = current[i] * inverse
-        if not SMALLEST_SCALE < total < 1.0 / SMALLEST_SCALE:
+                    ahead[m * n_regimes + j] = current[m] * weight_at(transition, m, j, t)
+                for h in range(1, n_regimes):
+                    i = h * n_histories + m
+                    for j in range(n_regimes):
+                        ahead[m * n_regimes + j] += current[i] * weight_at(transition, i, j, t)
+            total, least = 0.0, ahead[0]
             for i in range(n_states):
-                current[i] *= inverse
-            inverse = 1.0
+                current[i] = ahead[i] * filtered[i, t]
+                total += current[i]
+                least = min(least, ahead[i])
+            scale[t] = total * inverse
+            if not (scale[t] >= SAFE_WEIGHT and least * inverse >= SAFE_WEIGHT):
+                return t
+            for i in range(n_states):
+                predicted[i, t] = ahead[i] * inverse
+            inverse = 1.0 / total
+            for i in range(n_states):
+                filtered[i, t] = current[i] * inverse
+            t += 1
     return stop
 
 
@@ -89,7 +88,9 @@ def forward(
     blocks: unless step 0 starts a sequence, it continues from the log filtered law ``before``.
 
     Fills ``after`` (S,) with the last log filtered law, ``terms`` (T,) with the one-step log
-    likelihoods, and ``transition``, ``predicted`` and ``filtered`` for the reverse pass.
+    likelihoods, and ``transition``, ``predicted`` and ``filtered`` for the reverse pass. At
+    each start and each step taken in log space, a per-step ``transition`` keeps the logs it was
+    given. The reverse passes read no others, so it can stand in for ``log_transition`` there.
     """
     n_states, n_steps = log_emission.shape
     exponentiate(log_emission, log_transition, normalise, filtered, transition, terms)
@@ -110,6 +111,10 @@ def forward(
             log_moves_at(log_transition, t, normalise, moves)
             for i in range(n_states):
                 log_predicted[i] = log_arrivals(after if t > 0 else before, moves, i, arrivals)
+        if transition.ndim == 3:
+            for i in range(n_states):
+                for j in range(len(regimes)):
+                    transition[i, j, t] = log_transition[i, j, t]
         terms[t] = log_normalise(log_predicted)
         for i in range(n_states):
             predicted[i, t] = log_predicted[i]

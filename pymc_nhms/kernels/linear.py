@@ -1,4 +1,7 @@
-"""Products with a few long rows, several times faster than BLAS at these shapes."""
+"""Products with a few long rows, several times faster than BLAS at these shapes.
+
+Each pass over time takes four terms. A last, shorter group repeats its final term, to no effect.
+"""
 
 import numpy as np
 
@@ -6,34 +9,48 @@ from pymc_nhms.kernels.compiler import kernel
 
 
 @kernel
+def _four_rows(design: np.ndarray, first: int) -> tuple:
+    last = len(design) - 1
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    return design[first], design[second], design[third], design[fourth]
+
+
+@kernel
 def predict(coefs: np.ndarray, design: np.ndarray, predictor: np.ndarray) -> None:
-    """Fill ``predictor`` (rows, T) with ``coefs @ design``, for (rows, Q) and (Q, T)."""
-    rows, terms = coefs.shape
-    steps = design.shape[1]
-    for row in range(rows):
-        for q in range(0, terms, 2):
-            # Two terms to a pass; an odd one out is paired with itself, at weight 0.
-            other = min(q + 1, terms - 1)
-            a, b = coefs[row, q], coefs[row, other] if other > q else 0.0
-            if q == 0:
-                for t in range(steps):
-                    predictor[row, t] = a * design[q, t] + b * design[other, t]
-            else:
-                for t in range(steps):
-                    predictor[row, t] += a * design[q, t] + b * design[other, t]
+    """Fill ``predictor`` (rows, width, T) with ``coefs @ design``, for a design (Q, T)."""
+    rows, width, terms = coefs.shape
+    for first in range(0, terms, 4):
+        w, x, y, z = _four_rows(design, first)
+        for row in range(rows):
+            for column in range(width):
+                group, values = coefs[row, column, first:], predictor[row, column]
+                a = group[0]
+                b = group[1] if len(group) > 1 else 0.0
+                c = group[2] if len(group) > 2 else 0.0
+                d = group[3] if len(group) > 3 else 0.0
+                if first == 0:
+                    for t in range(len(values)):
+                        values[t] = a * w[t] + b * x[t] + c * y[t] + d * z[t]
+                else:
+                    for t in range(len(values)):
+                        values[t] += a * w[t] + b * x[t] + c * y[t] + d * z[t]
 
 
 @kernel(reorder=True)
 def predict_pullback(d_predictor: np.ndarray, design: np.ndarray, d_coefs: np.ndarray) -> None:
     """Add ``d_predictor @ design.T`` to ``d_coefs``."""
-    rows, terms = d_coefs.shape
-    for row in range(rows):
-        for q in range(0, terms, 2):
-            other = min(q + 1, terms - 1)
-            a = b = 0.0
-            for t in range(design.shape[1]):
-                a += d_predictor[row, t] * design[q, t]
-                b += d_predictor[row, t] * design[other, t]
-            d_coefs[row, q] += a
-            if other > q:
-                d_coefs[row, other] += b
+    rows, width, terms = d_coefs.shape
+    for first in range(0, terms, 4):
+        w, x, y, z = _four_rows(design, first)
+        for row in range(rows):
+            for column in range(width):
+                values = d_predictor[row, column]
+                a = b = c = d = 0.0
+                for t in range(len(values)):
+                    a += values[t] * w[t]
+                    b += values[t] * x[t]
+                    c += values[t] * y[t]
+                    d += values[t] * z[t]
+                for offset, total in enumerate((a, b, c, d)):
+                    if first + offset < terms:
+                        d_coefs[row, column, first + offset] += total

@@ -11,7 +11,7 @@ from pymc_nhms.kernels.weights import weight_at
 
 @subroutine
 def pick(weights: np.ndarray, uniform: float) -> int:
-    """Turn a draw from [0, 1) into an index, in proportion to ``weights``; never one of weight 0."""
+    """Turn a draw from [0, 1) into an index, in proportion to ``weights``, never of a zero."""
     total = 0.0
     for weight in weights:
         total += weight

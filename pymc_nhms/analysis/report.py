@@ -1,0 +1,90 @@
+"""A model and its estimates in words."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from pymc_nhms.model.blocks import TO_REGIME, Block
+from pymc_nhms.model.formulas import INTERCEPT
+from pymc_nhms.model.problem import Problem
+from pymc_nhms.model.steps import count_unscored
+from pymc_nhms.model.tables.times import is_uneven
+
+# Past this, equations would bury the table that follows them.
+_MOST_EQUATIONS = 60
+
+
+def describe(problem: Problem) -> list[tuple[str, str]]:
+    """Return the model and its rows as (label, text) lines."""
+    spec, table, steps = problem.spec, problem.table, problem.steps
+    rows = f"{problem.n_obs:,} scored"
+    if len(table.starts) > 1:
+        rows += f" in {len(table.starts):,} sequences"
+    unscored = count_unscored(table, spec.needs, steps)
+    rows += "".join(f"; {count:,} {cause}" for cause, count in unscored.items())
+    if restarts := steps.restarts(table).sum():
+        rows += f"; the chain restarts {restarts:,} time(s)"
+    lines = [
+        ("Regimes", str(spec.regimes)),
+        *(("Emission", repr(part.component)) for part in spec.emissions),
+        ("Transition", repr(spec.transition.component)),
+        ("Initial law", spec.initial.description),
+        ("Rows", rows),
+    ]
+    if table.is_timed and spec.columns.freq is None and is_uneven(table.times, table.positions):
+        lines.append(
+            ("Spacing", "uneven; each row counts as one step (freq= inserts missing ones)")
+        )
+    return lines
+
+
+def equations(problem: Problem, coefs: np.ndarray) -> list[str]:
+    """Return one line for each predictor, regime by regime."""
+    spec, lines = problem.spec, []
+    parts = spec.layout.split(coefs)
+    for part in spec.parts:
+        blocks = [block for block in part.blocks if not block.hidden]
+        lines += [
+            *part.component.form,
+            *(
+                line
+                for block in blocks
+                for line in _lines(block, parts[block.name], spec.transition.component.scale)
+            ),
+        ]
+    return lines if len(lines) <= _MOST_EQUATIONS else []
+
+
+def _lines(block: Block, coefs: np.ndarray, scale: str) -> Iterator[str]:
+    coords = list(block.coords.values())[: len(block.row_dims) + (block.width_dim is not None)]
+    places = itertools.product(*coords)
+    values = block.natural(coefs[..., 0]) if block.is_constant else coefs
+    flat = values.reshape(-1, *values.shape[2:])
+    for place, value, free in zip(places, flat, (block.index >= 0).any(2).ravel(), strict=True):
+        name = f"{block.name}[{', '.join(map(str, place))}]" if place else block.name
+        if block.width_dim == TO_REGIME and block.name == "transition":
+            name = f"{' '.join(map(str, place[:-1]))} -> {place[-1]}"
+            if block.is_constant:
+                yield f"P({name}) = {value:.4g}"
+            elif free:
+                yield f"{scale}({name}) = {_sum(value, block.terms)}"
+        elif block.is_constant:
+            yield f"{name} = {value:.4g}"
+        else:
+            linked = name if block.link.name == "identity" else f"{block.link.name}({name})"
+            yield f"{linked} = {_sum(value, block.terms)}"
+
+
+def _sum(coefs: np.ndarray, terms: list[str]) -> str:
+    text = ""
+    for coef, term in zip(coefs, terms, strict=True):
+        text += f" {'-' if coef < 0 else '+'} {abs(coef):.4g}" if text else f"{coef:.4g}"
+        text += "" if term == INTERCEPT else f" {term}"
+    return text
+
+
+def as_text(lines: list[tuple[str, str]]) -> str:
+    """Set (label, text) lines in two columns."""
+    width = max(len(label) for label, _ in lines)
+    return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)

@@ -1,0 +1,1 @@
+"""Model, Fit and Posterior: thin classes that delegate to the layers above."""

@@ -1,0 +1,145 @@
+"""A model at one set of parameters."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_nhms.analysis import report
+from pymc_nhms.analysis.information import Covariance, observed_covariance
+from pymc_nhms.analysis.summary import wald_summary
+from pymc_nhms.front.result import Result
+from pymc_nhms.inference import verdict
+from pymc_nhms.inference.climb import DEFAULT_MAX_ITER
+from pymc_nhms.inference.estimate import numbered, polished
+from pymc_nhms.inference.search import Search
+from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.parameters import to_dataset
+
+if TYPE_CHECKING:
+    from pymc_nhms.front.model import Model
+
+_TITLES = {
+    "mle": "Maximum likelihood",
+    "em": "Maximum likelihood by EM",
+    "map": "Maximum a posteriori",
+    "given": "Given parameters",
+}
+_ADVICE = {
+    verdict.COLLAPSED: "No regular optimum was found. Use fewer regimes, share the scale, or fit "
+    "with priors (method='map').",
+    verdict.THRESHOLD_LIMIT: "The regime is a threshold of the terms, so the slopes have no "
+    "estimate or standard error. Use Threshold, or fit with priors (method='map').",
+}
+
+
+class FitWarning(UserWarning):
+    """A fit has not converged, has a collapsed regime or has run to a threshold limit."""
+
+
+class Fit(Result):
+    """The result of :meth:`Model.fit` or :meth:`Model.at`.
+
+    Attributes
+    ----------
+    model : Model
+    method : str
+        "mle", "em", "map", or "given" if nothing was estimated.
+    converged : bool
+        Whether the optimiser reached a maximum with no collapsed regime.
+    status : str
+        "regular", "threshold limit" or "collapsed".
+    failed_starts : int
+        The number of starts at which the likelihood was zero or not a number.
+    """
+
+    def __init__(self, model: "Model", search: Search, method: str) -> None:
+        best = search.optima[0]
+        super().__init__(model, best.coefs[None])
+        self._search, self._coefs, self.method = search, best.coefs, method
+        self.converged, self.status = bool(best.converged), best.status
+        self.failed_starts = search.failed_starts
+
+    @cached_property
+    def loglik(self) -> float:
+        """The log-likelihood."""
+        return float(Likelihood(self._problem).value(self._coefs))
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return 2 * self.n_params - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, with ``n_obs`` as the sample size."""
+        return self.n_params * math.log(self.n_obs) - 2 * self.loglik
+
+    @property
+    def params(self) -> xr.Dataset:
+        """The parameters, in the data's units. Changing them does not change the fit."""
+        return to_dataset(self._problem.spec, self._coefs)
+
+    @property
+    def message(self) -> str:
+        """What is wrong with the fit and what to do about it; empty if nothing is."""
+        problem = self._search.optima[0].problem
+        if not problem:
+            return ""
+        opening = "Not converged" if self.status == verdict.REGULAR else self.status.capitalize()
+        return f"{opening}: {problem}. {_ADVICE.get(self.status, '')}".strip()
+
+    @cached_property
+    def optima(self) -> pd.DataFrame:
+        """The distinct optima that the starts reached, this one first. See :meth:`optimum`."""
+        likelihood, optima = Likelihood(self._problem), self._search.optima
+        stalled = [o.status == verdict.REGULAR and bool(o.problem) for o in optima]
+        return pd.DataFrame(
+            {
+                "loglik": [likelihood.value(optimum.coefs) for optimum in optima],
+                "starts": [optimum.starts for optimum in optima],
+                "status": np.where(stalled, "not converged", [o.status for o in optima]),
+            }
+        )
+
+    def optimum(self, row: int) -> "Fit":
+        """Return the fit at one row of :attr:`optima`."""
+        if row == 0:
+            return self
+        climber = self.model._climber(self.method)
+        found = polished(self._problem, climber, self._search.optima[row], DEFAULT_MAX_ITER)
+        found = numbered(self._problem, found) if self.model._may_renumber else found
+        return Fit(self.model, Search((found,)), self.method)
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        return observed_covariance(self._problem, self._coefs, self.model._log_prior(self.method))
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Return each parameter's ``estimate``, ``se``, and interval (``lower``, ``upper``).
+
+        Standard errors come from the observed information. Intervals are formed on the link scale,
+        so they stay within the parameter's range. If a standard error does not exist, a column
+        ``note`` says why.
+        """
+        problem = self._search.optima[0].problem
+        return wald_summary(self._problem.spec, self._coefs, self._covariance, level, problem)
+
+    def _lines(self) -> list[tuple[str, str]]:
+        method, starts = _TITLES[self.method], [o.starts for o in self._search.optima]
+        if (tried := sum(starts) + self.failed_starts) > 1:
+            method += f"; {starts[0]} of {tried} starts reached this optimum"
+            method += f", {self.failed_starts} failed" if self.failed_starts else ""
+        score = (
+            f"{self.loglik:.4f}; {self.n_params} parameters; AIC {self.aic:.2f}; BIC {self.bic:.2f}"
+        )
+        lines = [*report.describe(self._problem), ("Method", method), ("Log-likelihood", score)]
+        return [*lines, ("Warning", self.message)] if self.message else lines
+
+    def __repr__(self) -> str:
+        table = self.summary().to_string(float_format="{:.4g}".format)
+        equations = "\n".join(report.equations(self._problem, self._coefs))
+        return "\n\n".join(filter(None, [report.as_text(self._lines()), equations, table]))

@@ -1,0 +1,1 @@
+"""Finding the parameters: starting values, maximum likelihood, EM and the Bayesian methods."""

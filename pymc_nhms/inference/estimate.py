@@ -1,0 +1,49 @@
+"""Point estimation, from a method's name to numbered optima."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pymc_nhms.inference.climb import FINE, Optimum, climb, judged
+from pymc_nhms.inference.numbering import regime_order
+from pymc_nhms.inference.search import Climber, Search, search
+from pymc_nhms.inference.verdict import REGULAR
+from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.problem import Problem
+
+CLIMBERS: dict[str, Climber] = {"mle": climb}
+
+
+def estimate(
+    problem: Problem, climber: Climber, *, start: np.ndarray | None, renumber: bool, **options: Any
+) -> Search:
+    """Search for the optimum. With ``renumber``, the chosen one follows :func:`regime_order`."""
+    values = sum(int(observed.sum()) for _, observed in problem.responses)
+    if problem.spec.layout.n_params > values:
+        raise ValueError(
+            f"The model has {problem.spec.layout.n_params} parameters, but there are only {values} "
+            "values to score. Use fewer regimes or terms, or share parameters."
+        )
+    found = search(problem, start=start, climber=climber, **options)
+    best, *others = found.optima
+    return replace(found, optima=(numbered(problem, best) if renumber else best, *others))
+
+
+def numbered(problem: Problem, optimum: Optimum) -> Optimum:
+    """Return an optimum with its regimes in the standard order."""
+    likelihood = Likelihood(problem)
+    smoothed = likelihood.smoothed(optimum.coefs)
+    order = regime_order(problem, optimum.coefs, smoothed)
+    moved = replace(optimum, coefs=problem.spec.layout.relabel(optimum.coefs, order))
+    if optimum.status == REGULAR:
+        return moved
+    # The complaint names a regime, by its old number.
+    return judged(likelihood, moved, likelihood.smoothed(moved.coefs))
+
+
+def polished(problem: Problem, climber: Climber, optimum: Optimum, max_iter: int) -> Optimum:
+    """Return an optimum that the search only located roughly, converged if it is regular."""
+    if optimum.status != REGULAR:
+        return replace(optimum, converged=False)
+    return climber(Likelihood(problem), optimum.coefs, FINE, max_iter) or optimum

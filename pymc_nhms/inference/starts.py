@@ -1,0 +1,130 @@
+"""Starting values: guess which regime each row is in, then estimate as if that were known."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from pymc_nhms.model.families.base import regress
+from pymc_nhms.model.problem import Problem
+
+
+class Starts:
+    """Makes varied starts for one problem. Nothing here depends on the data's units."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, self.rng, self.regimes = problem, rng, problem.spec.regimes
+        levels, residuals = [], []
+        for part, (y, observed) in zip(problem.spec.emissions, problem.responses, strict=True):
+            main = part.blocks[0]
+            for values, seen in zip(part.component.working(y[0]), observed[0], strict=True):
+                fitted, matrix = values[seen].mean(), problem.matrix(main)
+                if matrix is not None and not main.is_constant:
+                    fitted = regress(main, matrix, values, seen[None] / seen.sum())[0] @ matrix
+                levels.append(_standardised(values, seen))
+                residuals.append(_standardised(values - fitted, seen))
+        self.levels, self.residuals = np.array(levels), np.array(residuals)
+        blocks = [block for part in problem.spec.parts for block in part.blocks]
+        matrices = {id(m): m for m in map(problem.matrix, blocks) if m is not None}
+        self.terms = [row for matrix in matrices.values() for row in matrix if np.ptp(row) > 0]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        guesses: list[Callable[[], np.ndarray]] = [
+            self._by_level, self._by_size, self._by_residual, self._by_nearest, self._by_time
+        ]  # fmt: skip
+        if self.terms:
+            guesses += [self._by_term, self._by_slope]
+        for number in count():
+            yield self.from_labels(guesses[number % len(guesses)](), number >= len(guesses))
+
+    def from_labels(self, labels: np.ndarray, shuffled: bool = False) -> np.ndarray:
+        """Return a start from a regime for each step.
+
+        Starts are ``shuffled`` because constraints can give each regime's number a meaning.
+        """
+        labels = self.rng.permutation(self.regimes)[labels] if shuffled else labels
+        doubt = self.rng.choice([1e-3, 0.02, 0.1])
+        return self.from_weights(
+            (labels == np.arange(self.regimes)[:, None]) + doubt / self.regimes
+        )
+
+    def from_weights(self, weights: np.ndarray) -> np.ndarray:
+        """Return the coefficients that suit positive ``weights`` (K, T) of the regimes."""
+        problem, spec = self.problem, self.problem.spec
+        parts: dict[str, np.ndarray] = {}
+        for part, (y, observed) in zip(spec.emissions, problem.responses, strict=True):
+            matrices = [problem.matrix(block) for block in part.blocks]
+            coefs = part.component.start_coefs(part.blocks, matrices, y[0], observed[0], weights)
+            parts |= {block.name: c for block, c in zip(part.blocks, coefs, strict=True)}
+        moves = weights[:, :-1] @ weights[:, 1:].T + 1
+        stickiness = self.rng.choice([0.0, 0.5, 0.8])
+        matrix = (1 - stickiness) * moves / moves.sum(axis=1, keepdims=True)
+        blocks = spec.transition.blocks
+        coefs = spec.transition.component.start_coefs(
+            blocks, matrix + stickiness * np.eye(len(matrix))
+        )
+        parts |= {block.name: c for block, c in zip(blocks, coefs, strict=True)}
+        if spec.initial.block is not None:
+            parts["initial"] = spec.initial.block.fixed
+        return spec.layout.join(parts)
+
+    def _mix(self, rows: np.ndarray) -> np.ndarray:
+        """Return the mean over responses, or one of them."""
+        is_mean = len(rows) > 1 and self.rng.random() < 0.6
+        return rows.mean(axis=0) if is_mean else rows[self.rng.integers(len(rows))]
+
+    def _smooth(self, score: np.ndarray) -> np.ndarray:
+        window = min(self.rng.choice([1, 1, 3, 5, 11, 31]), len(score) // 8 + 1)
+        return uniform_filter1d(score, window)
+
+    def _cut(self, score: np.ndarray) -> np.ndarray:
+        """Split the steps at random quantiles of ``score``."""
+        shares = self.rng.dirichlet(np.full(self.regimes, self.rng.choice([1.0, 4.0, 20.0])))
+        edges = (0.9 * shares + 0.1 / self.regimes).cumsum()[:-1] * len(score)
+        labels = np.empty(len(score), int)
+        labels[np.argsort(score, kind="stable")] = np.searchsorted(edges, np.arange(len(score)))
+        return labels
+
+    def _term(self) -> np.ndarray:
+        return self.terms[self.rng.integers(len(self.terms))]
+
+    def _by_level(self) -> np.ndarray:
+        return self._cut(self._smooth(self._mix(self.levels)))
+
+    def _by_residual(self) -> np.ndarray:
+        return self._cut(self._smooth(self._mix(self.residuals)))
+
+    def _by_size(self) -> np.ndarray:
+        return self._cut(self._smooth(self._mix(np.abs(self.residuals))))
+
+    def _by_term(self) -> np.ndarray:
+        return self._cut(self._term())
+
+    def _by_slope(self) -> np.ndarray:
+        term = self._term()
+        return self._cut(self._smooth(self._mix(self.residuals) * (term - term.mean())))
+
+    def _by_time(self) -> np.ndarray:
+        steps = self.problem.steps
+        progress = np.arange(len(steps)) - np.repeat(steps.starts, steps.lengths)
+        if self.rng.random() < 0.5:
+            return self._cut(progress / np.repeat(steps.lengths, steps.lengths))
+        return self._cut(uniform_filter1d(self.rng.random(len(steps)), len(steps) // 20 + 2))
+
+    def _by_nearest(self) -> np.ndarray:
+        """Assign each step to the nearest of some steps that lie far apart, as k-means++ does."""
+        points = self.residuals if self.rng.random() < 0.5 else self.levels
+        distances, nearest = [], np.ones(points.shape[1])
+        for _ in range(self.regimes):
+            chances = nearest + 1e-12
+            chosen = self.rng.choice(len(chances), p=chances / chances.sum())
+            distances.append(((points - points[:, chosen, None]) ** 2).sum(axis=0))
+            nearest = np.min(distances, axis=0)
+        return np.argmin(distances, axis=0)
+
+
+def _standardised(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    scores = np.where(seen, values - values[seen].mean(), 0.0) / (values[seen].std() or 1.0)
+    # Rounded, so that rounding error in other units does not break ties differently.
+    return scores.round(7)

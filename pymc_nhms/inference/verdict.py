@@ -1,0 +1,84 @@
+"""Telling a regular optimum from a collapsed one, and from a threshold limit."""
+
+import numpy as np
+
+from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.specification import Specification
+
+REGULAR, THRESHOLD_LIMIT, COLLAPSED = "regular", "threshold limit", "collapsed"
+
+VANISHED = 1e-7  # of the width that one regime would need for all the data
+NARROW = 0.1  # of the widest regime
+ROWS_FOR_NARROW = 5  # per emission parameter
+STEEPER = 4
+
+
+def regime_rows(likelihood: Likelihood, smoothed: np.ndarray) -> np.ndarray:
+    """Return each regime's expected number of scored rows."""
+    problem = likelihood.problem
+    return (smoothed @ problem.steps.scored).reshape(-1, problem.spec.regimes).sum(axis=0)
+
+
+def relative_spreads(spec: Specification, coefs: np.ndarray) -> np.ndarray:
+    """Return the widths (K, n) of the responses that have one, relative to all their data."""
+    parts, spreads = spec.layout.split(coefs), [np.empty((spec.regimes, 0))]
+    for part in spec.emissions:
+        named = list(zip(part.component.parameters, part.blocks, strict=False))
+        fitted = {p.name: block.natural(block.typical(parts[block.name])) for p, block in named}
+        spread = part.component.spread(**fitted)
+        if spread is not None:
+            pooled = {p.name: block.natural(np.atleast_2d(block.centre)) for p, block in named}
+            spreads.append(spread / part.component.spread(**pooled))
+    return np.hstack(spreads)
+
+
+def own_parameters(spec: Specification) -> np.ndarray:
+    """Return for each regime the most free parameters that it alone spends on one response."""
+    most = np.zeros(spec.regimes)
+    for part in spec.emissions:
+        own = [
+            ((block.index >= 0) & (block.index != np.roll(block.index, 1, axis=0))).sum(axis=(1, 2))
+            for block in part.blocks
+            if len(block.index) == spec.regimes
+        ]
+        most = np.maximum(most, np.sum(own, axis=0) / len(part.component.responses))
+    return most
+
+
+def collapse(spec: Specification, coefs: np.ndarray, rows: np.ndarray) -> tuple[str, bool]:
+    """Say how a regime has collapsed ("" if none has), and whether a great gain could excuse it."""
+    spreads, parameters = relative_spreads(spec, coefs), own_parameters(spec)
+    vanished = ~(spreads >= VANISHED).all(axis=1)
+    if vanished.any():
+        return f"the scale of regime {vanished.argmax()} runs to zero", False
+    # The slack lets a regime have exactly as many rows as parameters.
+    starved = rows < parameters - 0.01
+    if starved.any():
+        k = starved.argmax()
+        return f"regime {k} has {rows[k]:.1f} rows for its {parameters[k]:g} parameters", False
+    is_narrow = (spreads < NARROW * spreads.max(axis=0, initial=0)).any(axis=1)
+    suspect = is_narrow & (rows < ROWS_FOR_NARROW * parameters)
+    if suspect.any():
+        k = suspect.argmax()
+        return f"regime {k} is very narrow and has only {rows[k]:.1f} rows", True
+    return "", False
+
+
+def threshold_limit(likelihood: Likelihood, coefs: np.ndarray, loglik: float) -> str:
+    """Say which regime's logits could grow without loss ("" if none could)."""
+    spec = likelihood.problem.spec
+    block = spec.transition.blocks[0]
+    design = likelihood.problem.matrix(block)
+    if design is None or not block.is_free:
+        return ""
+    for row, logits in enumerate(spec.layout.split(coefs)[block.name]):
+        slopes = np.where(np.isinf(logits), 0.0, logits)
+        # Logits that never change sign describe a rare move, not a threshold.
+        predictor = slopes[(block.index[row] >= 0).any(axis=1)] @ design
+        if not ((predictor.min(axis=1) < 0) & (predictor.max(axis=1) > 0)).any():
+            continue
+        steeper = coefs.copy()
+        spec.layout.split(steeper)[block.name][row] *= STEEPER
+        if likelihood.value(steeper) >= loglik - 1e-6:
+            return f"the slopes for leaving regime {row % spec.regimes} run to infinity"
+    return ""

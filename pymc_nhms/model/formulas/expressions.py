@@ -1,0 +1,173 @@
+"""The Python-like expressions inside a formula: what they may hold, and their values."""
+
+import ast
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import transforms
+from formulaic.transforms.contrasts import ContrastsRegistry
+
+from pymc_nhms.model.limits import MAX_ROWS, MAX_TERMS
+from pymc_nhms.model.tables.columns import text_for_numbers
+
+type Source = Callable[[str, int], Any]
+"""From a column's name and a lag to its values on the rows of interest."""
+
+ELEMENTWISE = {"abs", "cos", "exp", "log", "log10", "log1p", "log2", "sign", "sin", "sqrt", "tanh"}
+PAIRWISE = {"maximum", "minimum"}
+IDENTITIES = {"I", "offset"}
+FITTED = {"bs", "cc", "center", "cr", "poly", "scale", "standardize"}
+FUNCTIONS = {"C", "lag", *ELEMENTWISE, *PAIRWISE, *IDENTITIES, *FITTED}
+CONTRASTS = {"SAS", "diff", "helmert", "poly", "sum", "treatment"}
+
+_OPERATORS: dict[type, Callable] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Mod: operator.mod,
+    ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Pow: operator.pow,
+    ast.USub: operator.neg, ast.UAdd: lambda x: x,
+}  # fmt: skip
+_COMPARISONS = {
+    ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
+    ast.Eq: "equal", ast.NotEq: "not_equal",
+}  # fmt: skip
+
+
+def _dotted(node: ast.expr) -> str:
+    return ast.unparse(node).removeprefix("np.").removeprefix("numpy.")
+
+
+def function_name(node: ast.AST) -> str | None:
+    """Return the name of the function that ``node`` calls, if it is a call."""
+    return _dotted(node.func) if isinstance(node, ast.Call) else None
+
+
+def lag_of(call: ast.Call) -> int:
+    """Return the number of steps in a call of ``lag``."""
+    steps = [*call.args[1:], *(keyword.value for keyword in call.keywords)] or [ast.Constant(1)]
+    value = getattr(steps[0], "value", None)
+    if len(steps) > 1 or type(value) is not int or not 1 <= value <= MAX_ROWS:
+        raise ValueError("a lag must be a whole number of at least 1, as in lag(y, 1)")
+    return value
+
+
+def options_of(call: ast.Call) -> tuple[list, dict[str, Any]]:
+    """Return the arguments after a call's first, which are literals or contrasts."""
+    keywords = {str(keyword.arg): _option(keyword.value) for keyword in call.keywords}
+    return [_option(node) for node in call.args[1:]], keywords
+
+
+def _option(node: ast.expr) -> Any:
+    name = _dotted(node.func if isinstance(node, ast.Call) else node)
+    contrast = name.removeprefix("contr.") if name.startswith("contr.") else name.lower()
+    if contrast in CONTRASTS:
+        call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+        bases = [*call.args, *(keyword.value for keyword in call.keywords)]
+        return getattr(ContrastsRegistry, contrast)(*map(_option, bases))
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise ValueError(f"{ast.unparse(node)} must be a number, text or a list of them") from None
+
+
+def inputs_of(node: ast.expr, lag: int = 0) -> set[tuple[str, int]]:
+    """Return the (column, lag) pairs that ``node`` reads, and refuse all that is not allowed."""
+    match node:
+        case ast.Name(name):
+            return {(name, lag)}
+        case ast.Constant(int() | float() | str()):
+            return set()
+        case ast.Attribute() if _dotted(node) == "pi":
+            return set()
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return inputs_of(operand, lag)
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return inputs_of(left, lag) | inputs_of(right, lag)
+        case ast.Compare(left, [op], [right]) if type(op) in _COMPARISONS:
+            return inputs_of(left, lag) | inputs_of(right, lag)
+        case ast.Call(_, [first, *others], keywords):
+            name = str(function_name(node))
+            if name not in FUNCTIONS:
+                raise ValueError(f"{name} is not one of the functions {sorted(FUNCTIONS)}")
+            if name == "lag":
+                return inputs_of(first, lag + lag_of(node))
+            if name in FITTED or name == "C":
+                options_of(node)
+            elif keywords or len(others) != (name in PAIRWISE):
+                raise ValueError(f"{name} takes {1 + (name in PAIRWISE)} argument(s)")
+            elif others:
+                return inputs_of(first, lag) | inputs_of(others[0], lag)
+            return inputs_of(first, lag)
+    raise ValueError(
+        f"{ast.unparse(node)} is not allowed; a column name with dots or spaces goes in backticks"
+    )
+
+
+@dataclass
+class Expression:
+    """A checked syntax tree, with the state that its transforms take from the first rows seen."""
+
+    tree: ast.expr
+    states: dict[tuple[int, int], dict] = field(default_factory=dict)
+
+    def evaluate(self, source: Source, xp: ModuleType = np) -> Any:
+        """Return numbers (n,), a basis (columns, n) or labels. ``xp`` is NumPy or its like."""
+        return self._value(self.tree, 0, source, xp)
+
+    def _value(self, node: ast.expr, lag: int, source: Source, xp: ModuleType) -> Any:
+        def number(operand: ast.expr) -> Any:
+            value = self._value(operand, lag, source, xp)
+            if isinstance(value, pd.Categorical):
+                raise text_for_numbers(min(inputs_of(operand))[0], value)
+            if isinstance(value, str):
+                raise ValueError(f"{value!r} is text, where a number is needed.")
+            return value
+
+        match node:
+            case ast.Name(name):
+                return source(name, lag)
+            case ast.Constant(int() | float() as value):
+                return np.float64(value)
+            case ast.Constant(text):
+                return text
+            case ast.UnaryOp(op, operand):
+                return _OPERATORS[type(op)](number(operand))
+            case ast.BinOp(left, op, right):
+                return _OPERATORS[type(op)](number(left), number(right))
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [ast.Constant(str() as text)]):
+                equal = np.asarray(self._value(left, lag, source, xp), object) == text
+                return 1.0 * (equal == isinstance(op, ast.Eq))
+            case ast.Compare(left, [op], [right]):
+                compare = getattr(xp, _COMPARISONS[type(op)])
+                return compare(number(left), number(right)).astype("float64")
+            case ast.Call(_, [first, *others]):
+                name = str(function_name(node))
+                if name in {"lag", "C"}:
+                    earlier = lag + (lag_of(node) if name == "lag" else 0)
+                    return self._value(first, earlier, source, xp)
+                if name in IDENTITIES:
+                    return number(first)
+                if name in FITTED:
+                    state = self.states.setdefault((node.col_offset, lag), {})
+                    return _transform(name, number(first), *options_of(node), state)
+                return getattr(xp, name)(number(first), *map(number, others))
+        return np.float64(np.pi)
+
+
+def _transform(name: str, x: Any, args: list, keywords: dict[str, Any], state: dict) -> Any:
+    if name in {"center", "scale", "standardize"}:
+        if not state:
+            fitted = transforms.center if name == "center" else transforms.scale
+            fitted(x, *args, **keywords, _state=state)
+        return (x - (state["center"] or 0.0)) / (state["scale"] or 1.0)
+    sizes = [*args[:1], keywords.get("df"), keywords.get("degree")]
+    if any(isinstance(size, int | float) and size > MAX_TERMS for size in sizes):
+        raise ValueError(f"{name} may have at most {MAX_TERMS} columns.")
+    if name == "bs":
+        # Forecasts leave the fitted range, where a cubic would run away: hold the end value.
+        keywords = {"extrapolation": "clip", **keywords}
+    basis = transforms.TRANSFORMS[name](x, *args, **keywords, _state=state)
+    return np.asarray(basis).T if name == "poly" else np.array(list(basis.values()))

@@ -1,0 +1,124 @@
+"""The law of the regime on a chain's first row."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from pymc_nhms.kernels.starts import GIVEN, STATIONARY
+from pymc_nhms.model.blocks import REGIME, Block, SimplexBlock
+from pymc_nhms.model.component import Context
+from pymc_nhms.model.formulas import Formula, parse_formula, quote
+from pymc_nhms.model.steps import Inputs, Needs, Steps
+from pymc_nhms.model.tables import Table
+from pymc_nhms.model.transitions.base import Transition, parse_right_side
+
+# An autoregression that starts this often gets a fitted law: the stationary one would bias it.
+MANY_STARTS = 30
+SHORT_SEQUENCE = 100
+
+_CHOICES = "'stationary', 'estimated', 'uniform', a vector, a regime's number or a formula '~ x'"
+
+
+@dataclass(frozen=True, eq=False)
+class Initial:
+    """The rule (see :mod:`pymc_nhms.kernels.starts`) for sequences' first chains and for restarts.
+
+    Under ``GIVEN`` the logits are the predictor of ``block``: a fixed ``law``, or a ``formula``.
+    """
+
+    description: str
+    rule: int
+    restart_rule: int
+    law: np.ndarray | None = None
+    formula: Formula | None = None
+    is_default: bool = False
+    block: Block | None = None
+
+    def first_inputs(self, transition: Transition) -> Inputs:
+        """Return what a chain's first row must have."""
+        own = frozenset() if self.formula is None else self.formula.inputs
+        return own if self.rule == self.restart_rule == GIVEN else own | transition.inputs
+
+    def rules(self, steps: Steps, table: Table) -> np.ndarray:
+        """Return the rule of each chain."""
+        return np.where(steps.restarts(table), self.restart_rule, self.rule)
+
+    def fitted_to(self, regimes: int, table: Table, needs: Needs, steps: Steps) -> "Initial":
+        """Settle the default, now that the chains are known, and lay out the block."""
+        initial = self._for_many_starts(table, needs, steps) if self.is_default else self
+        if initial.law is not None:
+            with np.errstate(divide="ignore"):
+                logits = Block.given("initial", np.log(initial.law)[None, :, None])
+            return replace(initial, block=replace(logits, width_dim=REGIME))
+        if initial.formula is None:
+            return initial
+        rows = steps.rows[steps.starts[initial.rules(steps, table) == GIVEN]]
+        design = Context(regimes, table, rows).design(initial.formula)
+        block = SimplexBlock.against(
+            np.zeros(1, int), "initial", regimes, design, row_dims=(), width_dim=REGIME
+        )
+        # The user did not ask for these terms, so one that does not vary is no error.
+        return replace(initial, block=block.holding(design.redundant & self.is_default, 0.0))
+
+    def _for_many_starts(self, table: Table, needs: Needs, steps: Steps) -> "Initial":
+        lags = needs.response_lags | {pair for pair in needs.later if pair[0] in needs.responses}
+        restarts = steps.restarts(table)
+        is_short = np.diff(table.starts, append=len(table)) < SHORT_SEQUENCE
+        mostly_short = is_short.mean() >= 0.5
+        count = len(restarts) if mostly_short else restarts.sum()
+        if not lags or needs.memory or count < MANY_STARTS:
+            return self
+        terms = " + ".join(f"lag({quote(name)}, {lag})" for name, lag in sorted(lags))
+        where = "at every start" if mostly_short else "after each gap, and stationary at first"
+        return Initial(
+            f"a fitted logit in {terms} {where} ({count} starts)",
+            GIVEN if mostly_short else STATIONARY,
+            GIVEN,
+            formula=parse_formula(terms),
+        )
+
+
+def choose_initial(choice: Any, regimes: int, transition: Transition) -> Initial:
+    """Interpret ``initial=``."""
+    if not transition.is_hidden:
+        if choice is not None:
+            raise ValueError(f"{type(transition).__name__} leaves no initial law to choose.")
+        return Initial("given by the data", 0, 0)
+    allowed = transition.allowed_moves(regimes)
+    is_irreducible = allowed.all() or connected_components(allowed, connection="strong")[0] == 1
+    if choice is None and not is_irreducible:
+        description = "regime 0, since the chain is not irreducible"
+        return _given(description, law=np.eye(regimes)[0])
+    if choice is None or (isinstance(choice, str) and choice == "stationary"):
+        if not is_irreducible:
+            raise ValueError("initial='stationary' needs a chain in which every regime can recur.")
+        return Initial("stationary", STATIONARY, STATIONARY, is_default=choice is None)
+    if isinstance(choice, str):
+        if choice == "uniform":
+            return _given(choice, law=np.full(regimes, 1 / regimes))
+        if choice == "estimated":
+            return _given(choice, formula=parse_formula("~ 1"))
+        if "~" in choice:
+            return _given(f"a logit, {choice}", formula=parse_right_side(choice, "initial="))
+    elif isinstance(choice, Integral) and not isinstance(choice, bool):
+        if not 0 <= int(choice) < regimes:
+            raise ValueError(f"initial={choice} is no regime: they run from 0 to {regimes - 1}.")
+        return Initial(f"one step after regime {choice}", int(choice), int(choice))
+    elif np.ndim(choice) == 1:
+        law = np.asarray(choice, float)
+        if len(law) != regimes or (law < 0).any() or not np.isclose(law.sum(), 1, atol=1e-6):
+            raise ValueError(f"initial must hold {regimes} probabilities that sum to 1.")
+        return _given(str(law.tolist()), law=law)
+    raise ValueError(f"initial must be {_CHOICES}, not {choice!r}.")
+
+
+def _given(description: str, **source: Any) -> Initial:
+    return Initial(description, GIVEN, GIVEN, **source)
+
+
+def held_states(regimes: int, states: int) -> np.ndarray:
+    """Return for each regime the state in which it has held for as long as the chain remembers."""
+    return np.arange(regimes) * ((states - 1) // max(regimes - 1, 1))

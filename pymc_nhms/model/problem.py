@@ -1,0 +1,100 @@
+"""A model together with one table, as the arrays that its likelihood reads."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pymc_nhms.kernels.starts import GIVEN
+from pymc_nhms.model.blocks import Block
+from pymc_nhms.model.formulas import Design
+from pymc_nhms.model.initial import held_states
+from pymc_nhms.model.specification import Specification, checked_steps
+from pymc_nhms.model.steps import Steps
+from pymc_nhms.model.tables import Table
+from pymc_nhms.model.tables.columns import text_for_numbers
+
+
+class Problem:
+    """The data of a :class:`Specification`, with one column for each of the T steps.
+
+    Values that are missing or unused hold a copy of a real one, so that nothing computed is NaN.
+
+    Attributes
+    ----------
+    rules : (chains,) integers
+        How each chain starts, as in :mod:`pymc_nhms.kernels.starts`.
+    responses
+        For each family, ``y`` and ``observed``, both (1, responses, T).
+    evidence : (regimes, T) or None
+        Log weights that rule out all but the known regimes.
+    """
+
+    def __init__(self, spec: Specification, table: Table, steps: Steps | None = None) -> None:
+        self.spec, self.table = spec, table
+        self.steps = checked_steps(table, spec.needs) if steps is None else steps
+        rules = spec.initial.rules(self.steps, table)
+        held = held_states(spec.regimes, spec.states)
+        self.rules = np.where(rules < 0, rules, held[np.maximum(rules, 0)])
+        self._matrices: dict[Design, np.ndarray] = {}
+
+    @property
+    def n_obs(self) -> int:
+        """The number of scored rows."""
+        return int(self.steps.scored.sum())
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels of the steps that are shown."""
+        return self.table.labels(self.shown(self.steps.rows))
+
+    def shown(self, values: np.ndarray) -> np.ndarray:
+        """Return the columns of ``values`` (..., T) that :attr:`index` labels."""
+        return values[..., self.steps.shown] if self.spec.needs.memory else values
+
+    @cached_property
+    def responses(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        pairs = []
+        for part, ready in zip(self.spec.emissions, self.steps.ready, strict=True):
+            y = np.take(part.component.read(self.table), self.steps.rows, axis=1)
+            observed = ~np.isnan(y) & ready
+            filler = np.nan_to_num(y[np.arange(len(y)), observed.argmax(axis=1)], nan=0.5)
+            pairs.append((np.where(observed, y, filler[:, None])[None], observed[None]))
+        return pairs
+
+    @cached_property
+    def evidence(self) -> np.ndarray | None:
+        name = self.spec.columns.known
+        if name is None:
+            return None
+        column, regimes = self.table.columns[name], np.arange(self.spec.regimes)
+        if isinstance(column, pd.Categorical):
+            raise text_for_numbers(name, column)
+        wrong = ~np.isnan(column) & ~np.isin(column, regimes)
+        if wrong.any():
+            raise ValueError(
+                f"Column {name!r} is {column[wrong.argmax()]:g} at "
+                f"{self.table.describe_row(int(wrong.argmax()))}. Known regimes run from 0 to "
+                f"{regimes[-1]}; leave the others missing."
+            )
+        known = column[self.steps.rows]
+        return np.where(np.isnan(known) | (known == regimes[:, None]), 0.0, -np.inf)
+
+    def matrix(self, block: Block) -> np.ndarray | None:
+        """Return a varying block's design (terms, T), or (terms, chains) for the initial law's."""
+        design = block.design
+        if design is None or not block.varies:
+            return None
+        if design not in self._matrices:
+            rows = self.steps.rows
+            usable = self.table.has(design.inputs)[rows]
+            if block is self.spec.initial.block:
+                rows, usable = rows[self.steps.starts], self.rules == GIVEN
+            elif block not in self.spec.transition.blocks:
+                usable &= self.steps.shown
+            if usable.any():
+                matrix = design.matrix(self.table, np.where(usable, rows, rows[usable.argmax()]))
+            else:
+                matrix = np.repeat(design.centre[:, None], len(rows), axis=1)
+            self._matrices[design] = matrix
+        return self._matrices[design]

@@ -1,0 +1,200 @@
+"""A model apart from any one data set: its parts, their blocks and the layout of those."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pymc_nhms.model.blocks import Block, SimplexBlock
+from pymc_nhms.model.component import Component, Context, Part
+from pymc_nhms.model.families import Family
+from pymc_nhms.model.initial import Initial, choose_initial
+from pymc_nhms.model.layout import Layout
+from pymc_nhms.model.limits import MAX_STATES, check_array, check_count
+from pymc_nhms.model.parameters import aligned
+from pymc_nhms.model.steps import Needs, Steps, plan_steps
+from pymc_nhms.model.tables import Table, read_table
+from pymc_nhms.model.transitions import Transition
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The columns that a model reads, and how they order the rows."""
+
+    names: tuple[str, ...]
+    sequence: str | None
+    time: str | None
+    freq: Any
+    known: str | None
+
+    def read(self, data: Any, optional: Sequence[str] = ()) -> Table:
+        """Return ``data`` checked and in order. See :func:`read_table` for ``optional``."""
+        order = {"sequence": self.sequence, "time": self.time, "freq": self.freq}
+        return read_table(data, self.names, optional=optional, **order)
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """All that stays the same when a model meets other rows."""
+
+    regimes: int
+    states: int
+    columns: Columns
+    needs: Needs
+    emissions: tuple[Part[Family], ...]
+    transition: Part[Transition]
+    initial: Initial
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """The emissions, then the transition."""
+        return *self.emissions, self.transition
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The parts' blocks, then the initial law's."""
+        blocks = [block for part in self.parts for block in part.blocks]
+        return blocks if self.initial.block is None else [*blocks, self.initial.block]
+
+    @cached_property
+    def layout(self) -> Layout:
+        """How the blocks make one vector."""
+        return Layout(self.blocks)
+
+    @property
+    def has_feedback(self) -> bool:
+        """Whether any formula reads a lagged response."""
+        designs = [block.design for block in self.blocks if block.design is not None]
+        return any(name in self.needs.responses for design in designs for name, _ in design.inputs)
+
+    def with_blocks(self, changed: Sequence[Block]) -> "Specification":
+        """Return the model with the blocks of the same names replaced."""
+        by_name = {block.name: block for block in changed}
+        *emissions, transition = (
+            replace(part, blocks=tuple(by_name.get(block.name, block) for block in part.blocks))
+            for part in self.parts
+        )
+        initial = replace(self.initial, block=by_name.get("initial", self.initial.block))
+        return replace(self, emissions=tuple(emissions), transition=transition, initial=initial)
+
+    def holding(self, values: Mapping[str, Any]) -> "Specification":
+        """Return the model with reported parameters fixed at ``values``; NaN leaves one free."""
+        blocks = {block.label: block for block in self.blocks if not block.hidden}
+        for unknown in sorted(set(values) - set(blocks)):
+            raise ValueError(f"fixed= names {unknown!r}, which is not one of {list(blocks)}.")
+        return self.with_blocks([_held(blocks[label], value) for label, value in values.items()])
+
+
+def _held(block: Block, value: Any) -> Block:
+    values = aligned(block, value)
+    coefs, wanted = block.read(values), ~np.isnan(values).reshape(block.index.shape)
+    if np.isnan(coefs[wanted]).any():
+        rule = " Fix whole rows, each summing to 1." if isinstance(block, SimplexBlock) else ""
+        raise ValueError(f"fixed= gives {block.label} a value outside its range.{rule}")
+    if np.isin(block.index[~wanted], block.index[wanted & (block.index >= 0)]).any():
+        raise ValueError(f"fixed= must hold a shared value of {block.label} in every regime.")
+    return replace(block.holding(wanted, coefs), searched=block.searched and not wanted.all())
+
+
+def specify(
+    data: Any,
+    *,
+    regimes: int,
+    emission: Family | Sequence[Family],
+    transition: Transition,
+    initial: Any,
+    sequence: str | None,
+    time: str | None,
+    freq: Any,
+    known: str | None,
+    hold_back: int,
+) -> tuple[Specification, Table, Steps]:
+    """Check a model's description against its table, and fit the formulas' transforms to it."""
+    regimes, hold_back = check_count("regimes", regimes), check_count("hold_back", hold_back, 0)
+    families: list = list(emission) if isinstance(emission, list | tuple) else [emission]
+    if not families or not all(isinstance(family, Family) for family in families):
+        raise ValueError("emission must be a family, such as Normal('y ~ 1'), or a list of them.")
+    if not isinstance(transition, Transition):
+        raise ValueError(f"transition must be one such as Logit('~ x'), not {transition!r}.")
+    remembered = max(transition.order, *(family.memory + 1 for family in families))
+    if remembered > MAX_STATES or regimes**remembered > MAX_STATES:
+        raise ValueError(
+            f"{regimes} regimes remembered over {remembered} step(s) make more states than the "
+            f"limit of {MAX_STATES}. Use fewer regimes or a lower order."
+        )
+    start = choose_initial(initial, regimes, transition)
+    needs = Needs(families, start.first_inputs(transition), transition.inputs, hold_back)
+    names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
+    columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
+    table = columns.read(data)
+    steps = checked_steps(table, needs)
+    states = regimes**remembered
+    check_array("The transitions", states, regimes if transition.inputs else 1, len(steps))
+
+    emissions = [
+        Part(family, tuple(family.blocks(Context(regimes, table, steps.rows[ready]))))
+        for family, ready in zip(families, steps.ready, strict=True)
+    ]
+    moving = steps.rows[table.has(transition.inputs)[steps.rows]]
+    if not len(moving):
+        raise ValueError(f"No row has the inputs of {transition}: {_described(transition.inputs)}.")
+    moves = Part(transition, tuple(transition.blocks(Context(regimes, table, moving))))
+    start = start.fitted_to(regimes, table, needs, steps)
+    spec = Specification(regimes, states, columns, needs, tuple(emissions), moves, start)
+    _check_blocks(spec.blocks)
+    return spec, table, steps
+
+
+def checked_steps(table: Table, needs: Needs) -> Steps:
+    """Plan the steps of a table, which must leave something to score."""
+    for family in needs.families:
+        family.read(table)
+    steps = plan_steps(table, needs)
+    if not steps.ready.any(axis=1).all():
+        for name, column in table.columns.items():
+            if not table.has(frozenset({(name, 0)})).any():
+                raise ValueError(f"Column {name!r} is missing on all {len(column)} rows.")
+        inputs = needs.first.union(needs.later, *(family.inputs for family in needs.families))
+        raise ValueError(
+            f"No row has a response together with {_described(inputs) or 'the rows held back'}. "
+            "Are the sequences shorter than the lags?"
+        )
+    return steps
+
+
+def _described(inputs: frozenset[tuple[str, int]]) -> str:
+    return ", ".join(f"lag({name}, {lag})" if lag else name for name, lag in sorted(inputs))
+
+
+def _column_names(needs: Needs, components: Sequence[Component]) -> list[str]:
+    responses = needs.responses
+    inputs = needs.first.union(*(component.inputs for component in components))
+    for name in responses:
+        if responses.count(name) > 1:
+            raise ValueError(f"{name!r} is a response twice.")
+        if (name, 0) in inputs:
+            raise ValueError(
+                f"The response {name!r} must be lagged on a right-hand side: lag({name}, 1)."
+            )
+    groups = [
+        g for part in components for formula in part.formulas.values() for g in formula.groups
+    ]
+    return [*responses, *sorted({name for name, _ in inputs}), *groups]
+
+
+def _check_blocks(blocks: Sequence[Block]) -> None:
+    names = [block.name for block in blocks]
+    for block in blocks:
+        if names.count(block.name) > 1:
+            raise ValueError(f"Two parameters are called {block.name!r}. Give a family a name=.")
+        if block.design is None:
+            continue
+        redundant = block.design.redundant & (block.index >= 0).any(axis=(0, 1))
+        if redundant.any():
+            raise ValueError(
+                f"In {block.design.formula.text!r}, {block.terms[redundant.argmax()]} is constant "
+                "or a combination of the terms before it, on the rows that can be used (or there "
+                "are fewer rows than terms). Drop it."
+            )

@@ -1,0 +1,131 @@
+"""Which rows of a table are steps of the hidden chain, which are scored, and where chains start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_nhms.model.families import Family
+from pymc_nhms.model.tables import Table
+
+type Inputs = frozenset[tuple[str, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Needs:
+    """What a step must have: ``first`` is for a chain's first row, ``later`` for the others."""
+
+    families: Sequence[Family]
+    first: Inputs
+    later: Inputs
+    hold_back: int
+
+    @property
+    def responses(self) -> list[str]:
+        """The responses of all the families."""
+        return [name for family in self.families for name in family.responses]
+
+    @property
+    def memory(self) -> int:
+        """How many steps a chain runs before it can score one."""
+        return max(family.memory for family in self.families)
+
+    @property
+    def response_lags(self) -> Inputs:
+        """The lagged responses that the emissions read."""
+        inputs = frozenset().union(*(family.inputs for family in self.families))
+        return frozenset(pair for pair in inputs if pair[0] in self.responses)
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The T steps of a table, as chains laid end to end.
+
+    ``rows`` (T,) are their table rows and ``starts`` the steps where a chain begins. ``shown``
+    leaves out the steps that only fill a chain's memory. ``ready`` (families, T) marks where each
+    family has its inputs, and ``scored`` where one of them also has a response.
+    """
+
+    rows: np.ndarray
+    starts: np.ndarray
+    shown: np.ndarray
+    ready: np.ndarray
+    scored: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The number of steps in each chain."""
+        return np.diff(self.starts, append=len(self))
+
+    def restarts(self, table: Table) -> np.ndarray:
+        """Mark the chains that follow a gap, rather than begin a sequence."""
+        first_rows = self.rows[self.starts]
+        return np.diff(first_rows - table.positions[first_rows], prepend=-1) == 0
+
+
+def _since(marks: np.ndarray) -> np.ndarray:
+    """Return for each row the latest marked row up to it, or -1."""
+    return np.maximum.accumulate(np.where(marks, np.arange(len(marks)), -1))
+
+
+def plan_steps(table: Table, needs: Needs) -> Steps:
+    """Split each sequence into chains. Nothing is filled in: a missing input ends a chain."""
+    rows = np.arange(len(table))
+    ready = np.array([table.has(family.inputs) for family in needs.families])
+    answered = np.array([_has_response(table, family) for family in needs.families])
+    usable = table.has(needs.response_lags) & (table.positions >= needs.hold_back)
+    moves = table.has(needs.later) & (table.positions > 0)
+
+    # A chain's first scored row comes ``memory`` moves after its first row.
+    can_begin = np.roll(table.has(needs.first), needs.memory) & (table.positions >= needs.memory)
+    can_begin &= usable & ready.any(axis=0) & (rows - _since(~moves) >= needs.memory)
+    # Rows without the transition's inputs are conditioned on, all but the last of a run.
+    is_last = np.append(table.positions[1:] == 0, True)
+    can_begin &= table.has(needs.later) | np.roll(moves, -1) | is_last
+    run_start = _since(~(usable & moves))
+    shown = _since(can_begin) >= run_start
+    begins = shown & ((run_start == rows) | ~np.roll(shown, 1))
+
+    scored = shown & (ready & answered).any(axis=0)
+    chain = np.cumsum(begins)
+    shown &= np.isin(chain, chain[scored])
+    shown_rows = np.flatnonzero(shown)
+    begins_at = np.flatnonzero(begins[shown_rows])
+    lead_in = shown_rows[begins_at, None] - np.arange(needs.memory, 0, -1)
+    places = np.repeat(begins_at, needs.memory)
+    step_rows = np.insert(shown_rows, places, lead_in.ravel())
+    is_shown = np.insert(np.ones(len(shown_rows), bool), places, False)
+    return Steps(
+        step_rows,
+        begins_at + needs.memory * np.arange(len(begins_at)),
+        is_shown,
+        ready[:, step_rows] & is_shown,
+        scored[step_rows] & is_shown,
+    )
+
+
+def _has_response(table: Table, family: Family) -> np.ndarray:
+    return np.any([table.has(frozenset({(name, 0)})) for name in family.responses], axis=0)
+
+
+def count_unscored(table: Table, needs: Needs, steps: Steps) -> dict[str, int]:
+    """Count the rows that are not scored, each under the first cause that applies."""
+    inputs = needs.first.union(needs.later, *(family.inputs for family in needs.families))
+    lags = frozenset(pair for pair in inputs if pair[0] in needs.responses)
+    presample = max([needs.hold_back, needs.memory, *(lag for _, lag in inputs)])
+    causes = {
+        "conditioned on": table.positions < presample,
+        "missing response": ~np.any([_has_response(table, f) for f in needs.families], axis=0),
+        "missing lag": ~table.has(lags),
+        "missing covariate": np.ones(len(table), bool),
+    }
+    left = np.ones(len(table), bool)
+    left[steps.rows[steps.scored]] = False
+    counts = {}
+    for cause, applies in causes.items():
+        counts[cause] = int((left & applies).sum())
+        left &= ~applies
+    return {cause: count for cause, count in counts.items() if count}

@@ -1,0 +1,6 @@
+"""The one place where users' tables are checked and put in order."""
+
+from pymc_nhms.model.tables.reading import read_table
+from pymc_nhms.model.tables.table import Column, Table
+
+__all__ = ["Column", "Table", "read_table"]

@@ -1,0 +1,69 @@
+"""One column of a user's table, as numbers or as labels."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from pymc_nhms.model.tables.table import Column
+
+_NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_NUMBER_AS_TEXT = re.compile(
+    r"[-+\u2212(<>'$€£\s]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[%)$€£\s-]*"
+)
+
+
+def missing_column(name: str, available: Iterable) -> ValueError:
+    """Return the error for a name that the table lacks, with the nearest one that it has."""
+    names = [str(column) for column in available]
+    by_plain_name = {column.strip().lower(): column for column in names}
+    nearest = difflib.get_close_matches(str(name).lower(), by_plain_name, n=1)
+    hint = f"Did you mean {by_plain_name[nearest[0]]!r}?" if nearest else f"It has {names[:12]}."
+    if len(names) == 1 and re.search(r"[;,\t|]", names[0]):
+        hint = f"Its one column is {names[0]!r}: was the file read with the wrong separator?"
+    return ValueError(f"The table has no column {name!r}. {hint}")
+
+
+def strip_text(values: pd.Series) -> pd.Series:
+    """Return text without surrounding spaces, and with blanks as missing. Other types pass."""
+    if types.infer_dtype(values) != "string":
+        return values
+    stripped = values.str.strip()
+    return stripped.mask(stripped == "")
+
+
+def read_column(values: pd.Series) -> Column:
+    """Return a copy as floats or, for text and categories, as labels."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return pd.Categorical(values, copy=True)
+    kind = types.infer_dtype(values)
+    if kind in _NUMERIC_KINDS or values.isna().all():
+        return values.astype("Float64").to_numpy(float, na_value=np.nan, copy=True)
+    if kind in {"string", "mixed", "mixed-integer"}:
+        return pd.Categorical(strip_text(values.astype("string")).astype(object))
+    raise ValueError(
+        f"Column {values.name!r} holds {kind} values, which a formula cannot use. Derive a "
+        "column of numbers or labels from it, such as the day of the year."
+    )
+
+
+def looks_numeric(labels: pd.Categorical) -> bool:
+    """Tell whether text is mostly numbers that were not read as such."""
+    texts = [label for label in labels.categories if isinstance(label, str)]
+    numbers = sum(_NUMBER_AS_TEXT.fullmatch(text) is not None for text in texts)
+    return numbers > 0 and 2 * numbers >= len(labels.categories)
+
+
+def text_for_numbers(name: str, labels: pd.Categorical) -> ValueError:
+    """Return the error for labels where numbers are needed, quoting one that is no number."""
+    levels = pd.Series(labels.categories, dtype=object)
+    unreadable = levels[pd.to_numeric(levels, errors="coerce").isna()]
+    example = (unreadable if len(unreadable) else levels).iloc[0]
+    return ValueError(
+        f"Column {name!r} holds text, such as {example!r}, where numbers are needed. Read it as "
+        "numbers (see decimal=, thousands= and na_values= of pandas.read_csv) or, if it is a "
+        f"factor on a right-hand side, write C({name})."
+    )

@@ -1,0 +1,163 @@
+"""From a table as a user brings it to a :class:`Table`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_nhms.model.limits import MAX_ROWS
+from pymc_nhms.model.tables.columns import missing_column, read_column, strip_text
+from pymc_nhms.model.tables.table import Table
+from pymc_nhms.model.tables.times import read_times, time_grid
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Return a pandas or Polars table, a named Series or a dict of arrays as a DataFrame."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series | Mapping):
+        return pd.DataFrame(data)
+    if hasattr(data, "get_columns"):
+        return pd.DataFrame({column.name: column.to_numpy() for column in data.get_columns()})
+    raise ValueError(
+        f"data must be a pandas or Polars DataFrame or a dict of arrays, not {type(data).__name__}."
+    )
+
+
+def read_table(
+    data: Any,
+    names: Iterable[str],
+    *,
+    sequence: str | None = None,
+    time: str | None = None,
+    freq: Any = None,
+    optional: Iterable[str] = (),
+) -> Table:
+    """Check and sort ``data``, and copy out the columns ``names``.
+
+    Those that are also in ``optional`` may be absent, and then count as missing throughout. Where
+    none are, empty rows at the end of a sequence are dropped.
+    """
+    frame, optional = as_frame(data), set(optional)
+    if len(frame) > MAX_ROWS:
+        raise ValueError(f"The table has {len(frame):,} rows; the limit is {MAX_ROWS:,}.")
+    columns = {name: read_column(_column(frame, name, name in optional)) for name in names}
+    index = frame.index.get_level_values(-1)
+    is_timed = time is not None or index.inferred_type in {"datetime64", "period", "date"}
+    if freq is not None and not is_timed:
+        raise ValueError("freq= needs time=, the column that holds each row's time.")
+    times = pd.Series(index, name=index.name or "time") if time is None else _column(frame, time)
+    keys = [strip_text(times)] if is_timed else []
+    keys += [] if sequence is None else [strip_text(_column(frame, sequence))]
+
+    is_empty = np.all([pd.isna(column) for column in columns.values()], axis=0)
+    rows = _placed_rows(keys, np.broadcast_to(is_empty, len(frame)), index)
+    labels = read_times(times.iloc[rows]) if is_timed else index[rows]
+    codes, sequences = np.zeros(len(rows), np.int64), None
+    if sequence is not None:
+        codes, sequences = pd.factorize(keys[-1].iloc[rows], sort=True)
+        sequences = pd.Index(sequences.to_numpy(), name=sequence)
+    order = np.argsort(labels, kind="stable") if is_timed else np.arange(len(rows))
+    order = order[np.argsort(codes[order], kind="stable")]
+    if not optional:
+        order = order[_before_last(~is_empty[rows[order]], codes[order])]
+    if not len(order):
+        raise ValueError(f"The table has no values in the columns {list(columns)}.")
+    rows, labels, codes = rows[order], labels[order], codes[order]
+    if is_timed:
+        _check_distinct(labels, codes, sequence)
+    if freq is not None:
+        rows, labels, codes = _fill_gaps(rows, labels, codes, freq)
+
+    table = Table(
+        {name: pd.api.extensions.take(v, rows, allow_fill=True) for name, v in columns.items()},
+        labels,
+        None if sequences is None else sequences[codes],
+        np.arange(len(rows)) - np.searchsorted(codes, codes),
+        is_timed,
+    )
+    for name, values in table.columns.items():
+        if isinstance(values, np.ndarray) and np.isinf(values).any():
+            place = table.describe_row(int(np.isinf(values).argmax()))
+            raise ValueError(f"Column {name!r} is infinite at {place}. Correct it, or make it NaN.")
+    return table
+
+
+def _column(frame: pd.DataFrame, name: str, optional: bool = False) -> pd.Series:
+    # Headers often keep the space that followed their comma.
+    found = [i for i, column in enumerate(frame.columns) if column == name] or [
+        i for i, column in enumerate(frame.columns) if str(column).strip() == name
+    ]
+    if len(found) > 1:
+        raise ValueError(f"The table has {len(found)} columns named {name!r}. Rename all but one.")
+    if found:
+        return frame.iloc[:, found[0]].reset_index(drop=True).rename(name)
+    if name in frame.index.names:
+        return pd.Series(frame.index.get_level_values(name))
+    if optional:
+        return pd.Series(np.full(len(frame), np.nan), name=name)
+    raise missing_column(name, frame.columns)
+
+
+def _placed_rows(keys: list[pd.Series], is_empty: np.ndarray, index: pd.Index) -> np.ndarray:
+    """Return the rows that have their time and sequence. Only an empty row may lack them."""
+    placed = np.ones(len(index), bool)
+    for key in keys:
+        placed &= key.notna().to_numpy()
+        lost = key.isna().to_numpy() & ~is_empty
+        if lost.any():
+            raise ValueError(
+                f"Column {key.name!r} is missing on row {index[lost.argmax()]}, which holds data. "
+                "Fill it in, or drop the row."
+            )
+    if not placed.any():
+        raise ValueError("The table has no rows.")
+    return np.flatnonzero(placed)
+
+
+def _before_last(is_filled: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Mark the rows up to the last filled one of their sequence."""
+    last = np.full(codes[-1] + 1, -1)
+    last[codes[is_filled]] = np.flatnonzero(is_filled)
+    return np.arange(len(codes)) <= last[codes]
+
+
+def _check_distinct(times: pd.Index, codes: np.ndarray, sequence: str | None) -> None:
+    repeated = (times[1:] == times[:-1]) & (codes[1:] == codes[:-1])
+    if repeated.any():
+        advice = "If the table holds several series, name their column in sequence=."
+        raise ValueError(
+            f"{times.name!r} has the value {times[repeated.argmax()]} twice"
+            + (
+                f". {advice}"
+                if sequence is None
+                else f" in one {sequence!r}. Drop one of the rows."
+            )
+        )
+
+
+def _fill_gaps(
+    rows: np.ndarray, times: pd.Index, codes: np.ndarray, freq: Any
+) -> tuple[np.ndarray, pd.Index, np.ndarray]:
+    """Insert the missing steps of each sequence, as row -1."""
+    grids, sources = [], []
+    present, firsts = np.unique(codes, return_index=True)
+    room = MAX_ROWS
+    for first, stop in zip(firsts, [*firsts[1:], len(rows)], strict=True):
+        own = times[first:stop]
+        grid = time_grid(own[0], own[-1], freq, room)
+        nearest = {"method": "nearest", "tolerance": 1e-6 * freq} if own.dtype.kind == "f" else {}
+        places = grid.get_indexer(own, **nearest)
+        if (places < 0).any():
+            raise ValueError(
+                f"{times.name!r} has the value {own[places.argmin()]}, which is no whole number of "
+                f"steps of freq={freq!r} after {own[0]}."
+            )
+        source = np.full(len(grid), -1)
+        source[places] = rows[first:stop]
+        grids.append(grid)
+        sources.append(source)
+        room -= len(grid)
+    labels = grids[0].append(grids[1:]).rename(times.name)
+    return np.concatenate(sources), labels, np.repeat(present, [len(grid) for grid in grids])

@@ -1,0 +1,61 @@
+"""The columns that a model uses, sorted by sequence and time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+type Column = np.ndarray | pd.Categorical
+"""Floats with NaN where missing, or labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows in step order.
+
+    ``times`` labels each row: by its time if ``is_timed``, else by the user's own index.
+    ``sequences`` is None for a single series, and ``positions`` counts rows within a sequence.
+    """
+
+    columns: Mapping[str, Column]
+    times: pd.Index
+    sequences: pd.Index | None
+    positions: np.ndarray
+    is_timed: bool
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first row of each sequence."""
+        return np.flatnonzero(self.positions == 0)
+
+    def lagged(self, name: str, lag: int, rows: np.ndarray) -> Column:
+        """Return a column ``lag`` steps before ``rows``, which must all have that many behind."""
+        return self.columns[name][rows - lag]
+
+    def has(self, inputs: frozenset[tuple[str, int]]) -> np.ndarray:
+        """Return which rows have all of the (column, lag) ``inputs``."""
+        complete = np.ones(len(self), bool)
+        for name, lag in inputs:
+            complete &= (self.positions >= lag) & np.roll(~pd.isna(self.columns[name]), lag)
+        return complete
+
+    def with_columns(self, columns: Mapping[str, Column]) -> "Table":
+        """Return the same rows with some columns replaced."""
+        return replace(self, columns={**self.columns, **columns})
+
+    def labels(self, rows: np.ndarray) -> pd.Index:
+        """Return the index of ``rows``: their times, after their sequences if there are any."""
+        if self.sequences is None:
+            return self.times[rows]
+        return pd.MultiIndex.from_arrays([self.sequences[rows], self.times[rows]])
+
+    def describe_row(self, row: int) -> str:
+        """Name a row for an error message."""
+        place = f"{self.times.name if self.is_timed else 'row'} {self.times[row]}"
+        if self.sequences is None:
+            return place
+        return f"{place} of {self.sequences.name} {self.sequences[row]}"

@@ -1,0 +1,58 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pymc_nhms as nhms
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """A function from a case's name to another package's fit and its table."""
+    folder = os.environ.get("NHMS_REFERENCE")
+    if not folder:
+        pytest.skip("NHMS_REFERENCE does not name a folder of reference fits")
+
+    def load(name):
+        case = json.loads((Path(folder) / f"{name}.json").read_text())
+        return case, pd.read_csv(Path(folder) / "data" / case["data"])
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def lynx_model():
+    return nhms.Model(
+        nhms.datasets.lynx(),
+        regimes=2,
+        emission=nhms.Normal("y ~ lag(y, 1) + lag(y, 2)"),
+        transition=nhms.Logit("~ lag(y, 2)"),
+        time="year",
+    )
+
+
+@pytest.fixture(scope="session")
+def lynx_published():
+    """Equations (9) and (10) of Ailliot and Pene."""
+    return {
+        "y_mu_coef": [[0.54, 1.11, -0.24], [1.03, 1.49, -0.87]],
+        "y_sigma": [0.14, 0.22],
+        "transition_coef": [[[0, 0], [-42.4, 12.8]], [[9.07, -3.33], [0, 0]]],
+    }
+
+
+@pytest.fixture(scope="session")
+def lynx_fit(lynx_model, lynx_published):
+    """The paper's optimum, with its numbering."""
+    return lynx_model.fit(start=lynx_published)
+
+
+@pytest.fixture
+def plain():
+    """200 steps in two sticky regimes with means 0 and 3, and a covariate that does nothing."""
+    rng = np.random.default_rng(0)
+    regime = np.cumsum(rng.random(200) < 0.06) % 2
+    return pd.DataFrame({"y": rng.normal(3.0 * regime), "x": rng.normal(size=200), "truth": regime})
