@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pymc_nhms.analysis.typesetting import Printable, Report, number
 from pymc_nhms.model.blocks import TO_REGIME, Block
 from pymc_nhms.model.formulas import INTERCEPT
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import count_unscored
 from pymc_nhms.model.tables.times import is_uneven
+
+__all__ = ["Printable", "Report", "as_text", "describe", "equations"]
 
 # Past this, equations would bury the table that follows them.
 _MOST_EQUATIONS = 60
@@ -66,11 +69,11 @@ def _lines(block: Block, coefs: np.ndarray, scale: str) -> Iterator[str]:
         if block.width_dim == TO_REGIME and block.name == "transition":
             name = f"{' '.join(map(str, place[:-1]))} -> {place[-1]}"
             if block.is_constant:
-                yield f"P({name}) = {value:.4g}"
+                yield f"P({name}) = {number(value)}"
             elif free:
                 yield f"{scale}({name}) = {_sum(value, block.terms)}"
         elif block.is_constant:
-            yield f"{name} = {value:.4g}"
+            yield f"{name} = {number(value)}"
         else:
             linked = name if block.link.name == "identity" else f"{block.link.name}({name})"
             yield f"{linked} = {_sum(value, block.terms)}"
@@ -79,12 +82,11 @@ def _lines(block: Block, coefs: np.ndarray, scale: str) -> Iterator[str]:
 def _sum(coefs: np.ndarray, terms: list[str]) -> str:
     text = ""
     for coef, term in zip(coefs, terms, strict=True):
-        text += f" {'-' if coef < 0 else '+'} {abs(coef):.4g}" if text else f"{coef:.4g}"
+        text += f" {'-' if coef < 0 else '+'} {number(abs(coef))}" if text else number(coef)
         text += "" if term == INTERCEPT else f" {term}"
     return text
 
 
 def as_text(lines: list[tuple[str, str]]) -> str:
     """Set (label, text) lines in two columns."""
-    width = max(len(label) for label, _ in lines)
-    return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)
+    return Report(lines).text()
