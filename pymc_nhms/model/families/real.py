@@ -1,14 +1,19 @@
 """Families for responses on the whole real line."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_nhms.model.families.base import Family, Parameter, weighted_moments
+from pymc_nhms.model.families.base import Family, Guess
+from pymc_nhms.model.families.estimates import weighted_moments
+from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.links import LOG
+
+# Past this a Student t is normal, and its density is lost in the rounding of two log-gammas.
+_MOST_DEGREES = 1e7
 
 
 class Normal(Family):
@@ -17,11 +22,32 @@ class Normal(Family):
     Takes the arguments of :class:`Family`, as in ``Normal("y ~ lag(y, 1)", shared=["sigma"])``.
     """
 
-    parameters = (Parameter("mu", role="location"), Parameter("sigma", LOG, "scale"))
+    parameters: tuple[Parameter, ...] = (
+        Parameter("mu", role="location"),
+        Parameter("sigma", LOG, "scale"),
+    )
 
-    def distribution(self, **parameters: TensorVariable) -> TensorVariable:
+    def distribution(self, **parameters: Any) -> TensorVariable:
         return pm.Normal.dist(**parameters)
 
-    def start(self, y: np.ndarray, weights: np.ndarray) -> Mapping[str, Any]:
+    def start(self, y: np.ndarray, weights: np.ndarray) -> Guess:
         mean, sd = weighted_moments(y, weights)
         return {"mu": mean, "sigma": sd}
+
+
+class StudentT(Family):
+    """Heavy-tailed responses with location ``mu``, scale ``sigma`` and ``nu`` degrees of freedom.
+
+    Takes the arguments of :class:`Family`. The standard deviation is
+    ``sigma * sqrt(nu / (nu - 2))``.
+    """
+
+    parameters = (*Normal.parameters, Parameter("nu", LOG))
+
+    def distribution(self, nu: Any, **parameters: Any) -> TensorVariable:
+        return pm.StudentT.dist(nu=pt.minimum(nu, _MOST_DEGREES), **parameters)
+
+    def start(self, y: np.ndarray, weights: np.ndarray) -> Guess:
+        mean, _ = weighted_moments(y, weights)
+        # The mean absolute deviation heeds outliers less, and is near the scale at nu = 5.
+        return {"mu": mean, "sigma": (weights * np.abs(y - mean[:, None])).sum(axis=1), "nu": 5.0}
