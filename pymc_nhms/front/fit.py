@@ -9,14 +9,17 @@ import pandas as pd
 import xarray as xr
 
 from pymc_nhms.analysis import report
+from pymc_nhms.analysis.bootstrap import bootstrap
 from pymc_nhms.analysis.information import Covariance, observed_covariance
 from pymc_nhms.analysis.summary import wald_summary
+from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.result import Result
 from pymc_nhms.inference import verdict
 from pymc_nhms.inference.climb import DEFAULT_MAX_ITER
 from pymc_nhms.inference.estimate import numbered, polished
-from pymc_nhms.inference.search import Search
+from pymc_nhms.inference.search import Climber, Search
 from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.parameters import to_dataset
 
 if TYPE_CHECKING:
@@ -127,6 +130,40 @@ class Fit(Result):
         """
         problem = self._search.optima[0].problem
         return wald_summary(self._problem.spec, self._coefs, self._covariance, level, problem)
+
+    @property
+    def _refitter(self) -> Climber:
+        """What refits this model. EM ends where the faster optimiser does."""
+        return self.model._climber("map" if self.method == "map" else "mle")
+
+    def bootstrap(
+        self,
+        n: int = 1000,
+        *,
+        starts: int | None = None,
+        seed: int | np.random.Generator | None = None,
+        n_jobs: int | None = None,
+        progressbar: bool | None = None,
+    ) -> Bootstrap:
+        """Simulate ``n`` data sets from the fit, and estimate the parameters on each.
+
+        Each has the observed covariates, conditioned-on rows and pattern of missing values.
+
+        Parameters
+        ----------
+        starts
+            The number of starts for each replicate. By default one, from this fit.
+        seed
+            Decides the result, whatever the number of workers.
+        n_jobs
+            The number of workers, as in joblib: -1 for all cores.
+        progressbar
+            By default, shown on a terminal or in a notebook.
+        """
+        starts = None if starts is None else check_count("starts", starts)
+        how = {"seed": seed, "n_jobs": n_jobs, "progressbar": progressbar}
+        refits = bootstrap(self._problem, self._coefs, self._refitter, n, starts, **how)
+        return Bootstrap(self._problem, self._coefs, refits)
 
     def _lines(self) -> list[tuple[str, str]]:
         method, starts = _TITLES[self.method], [o.starts for o in self._search.optima]

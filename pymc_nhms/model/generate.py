@@ -26,6 +26,7 @@ class Draws(NamedTuple):
 
     states: np.ndarray
     responses: dict[str, np.ndarray]
+    history: dict[str, np.ndarray]
 
 
 _functions: dict[Hashable, tuple[Callable, list]] = {}
@@ -89,7 +90,7 @@ class Generator:
                 if not np.isfinite(responses[name][:, ready]).all():
                     raise ValueError(f"The simulation of {name!r} diverged: see fit.stability().")
                 responses[name][:, ~ready] = np.nan
-        return Draws(self.states, responses)
+        return Draws(self.states, responses, self.history)
 
     def _run_by_step(self, first_laws: np.ndarray | None) -> None:
         """Loop over positions within a chain, taking all draws and chains at once."""

@@ -1,0 +1,38 @@
+"""The result of a parametric bootstrap."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_nhms.analysis.bootstrap import Refits, percentile_summary
+from pymc_nhms.model.parameters import to_dataset
+from pymc_nhms.model.problem import Problem
+
+
+class Bootstrap:
+    """The result of :meth:`Fit.bootstrap`.
+
+    Attributes
+    ----------
+    counts : dict
+        How many replicates were "regular", ran to a "threshold limit", "collapsed" or "failed".
+        The first two kinds are the draws; the others are left out.
+    """
+
+    def __init__(self, problem: Problem, coefs: np.ndarray, refits: Refits) -> None:
+        self._problem, self._coefs, self._refits = problem, coefs, refits
+        self.counts = refits.counts
+
+    @property
+    def params(self) -> xr.Dataset:
+        """The replicates' estimates over ``draw``, with the regimes numbered as in the fit."""
+        return to_dataset(self._problem.spec, self._refits.coefs, "draw")
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Return each parameter's ``estimate``, ``bias``, ``se`` and percentile interval."""
+        return percentile_summary(self._problem.spec, self._coefs, self._refits, level)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in self.counts.items() if count)
+        table = self.summary().to_string(float_format="{:.4g}".format)
+        return f"Parametric bootstrap: {counts}\n\n{table}"
