@@ -19,12 +19,9 @@ def step_sizes(likelihood: Likelihood, coefs: np.ndarray, smoothed: np.ndarray) 
     curvature = np.ones(layout.size)
     by_block = layout.split(curvature)
 
-    moves = np.zeros((spec.states, spec.regimes))
-    for steps, chances in likelihood.transition_probabilities():
-        moves += (chances * (1 - chances) * smoothed[:, None, steps]).sum(axis=2)
     for block in spec.transition.blocks:
         rows, width, _ = block.index.shape
-        by_move = moves.reshape(-1, rows, spec.regimes).sum(axis=0)
+        by_move = likelihood.move_variances.reshape(-1, rows, spec.regimes).sum(axis=0)
         by_block[block.name][:] = by_move[..., None] if width == spec.regimes else by_move.mean()
     if spec.initial.block is not None:
         by_block["initial"][:] = len(likelihood.problem.rules) / spec.regimes**2

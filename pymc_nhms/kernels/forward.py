@@ -13,7 +13,7 @@ from pymc_nhms.kernels.logspace import (
     log_moves_at,
     log_normalise,
 )
-from pymc_nhms.kernels.weights import add_logs, exponentiate, weight_at
+from pymc_nhms.kernels.weights import add_logs, exponentiate, total_of, weight_at
 
 
 @subroutine
@@ -80,17 +80,15 @@ def forward(
     predicted: np.ndarray,
     filtered: np.ndarray,
     terms: np.ndarray,
-) -> None:
-    """Filter T steps. Shapes are not checked here: see ``check_chain``.
+) -> float:
+    """Filter T steps, and return the log-likelihood. Shapes are left to ``check_chain``.
 
     ``regimes`` and ``histories`` are the size tokens of K and S // K. With ``normalise``, the rows
     of ``log_transition`` and ``log_initial`` are logits. A long series may come in consecutive
     blocks: unless step 0 starts a sequence, it continues from the log filtered law ``before``.
 
     Fills ``after`` (S,) with the last log filtered law, ``terms`` (T,) with the one-step log
-    likelihoods, and ``transition``, ``predicted`` and ``filtered`` for the reverse pass. At
-    each start and each step taken in log space, a per-step ``transition`` keeps the logs it was
-    given. The reverse passes read no others, so it can stand in for ``log_transition`` there.
+    likelihoods, and ``transition``, ``predicted`` and ``filtered`` for the reverse pass.
     """
     n_states, n_steps = log_emission.shape
     exponentiate(log_emission, log_transition, normalise, filtered, transition, terms)
@@ -111,10 +109,6 @@ def forward(
             log_moves_at(log_transition, t, normalise, moves)
             for i in range(n_states):
                 log_predicted[i] = log_arrivals(after if t > 0 else before, moves, i, arrivals)
-        if transition.ndim == 3:
-            for i in range(n_states):
-                for j in range(len(regimes)):
-                    transition[i, j, t] = log_transition[i, j, t]
         terms[t] = log_normalise(log_predicted)
         for i in range(n_states):
             predicted[i, t] = log_predicted[i]
@@ -126,3 +120,4 @@ def forward(
         t = _scaled_steps(regimes, histories, transition, predicted, filtered, scale, t + 1, stop)
     add_logs(scale, terms)
     log_filtered_at(log_emission, predicted, n_steps - 1, after)
+    return total_of(terms)

@@ -10,9 +10,11 @@ _LOG2_HIGH = 6.93147180369123816490e-01
 _LOG2_LOW = 1.90821492927058770002e-10
 # Adding this rounds to an integer, and leaves that integer in the low bits.
 _ROUNDER = 1.5 * 2.0**52
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13))
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+# Steps taken together, so that the passes over them stay in the first-level cache.
+_TILE = 256
 _LOWEST = float(np.finfo(np.float64).min)
 
 
@@ -22,9 +24,12 @@ def exp_nonpositive(x: float) -> float:
     rounded = x * (1 / math.log(2.0)) + _ROUNDER
     twos = rounded - _ROUNDER
     rest = x - twos * _LOG2_HIGH - twos * _LOG2_LOW
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
+    # Short chains of multiplications, which the processor runs side by side.
+    c, square = _EXP_SERIES, rest * rest
+    low = (c[1] + c[2] * rest) + (c[3] + c[4] * rest) * square
+    middle = (c[5] + c[6] * rest) + (c[7] + c[8] * rest) * square
+    high = (c[9] + c[10] * rest) + (c[11] + c[12] * rest) * square
+    series = 1.0 + rest * (low + (middle + high * (square * square)) * (square * square))
     value = series * reinterpret((reinterpret(rounded) + 1023) << 52)
     return 0.0 if x < -708.0 else value
 
@@ -43,33 +48,38 @@ def log_normal_number(x: float) -> float:
 
 
 @subroutine
-def _exponentiate(logs: np.ndarray, weights: np.ndarray, top: np.ndarray) -> None:
-    """Fill ``weights`` with exp(logs - top), where ``top`` receives each column's maximum."""
+def _exponentiate(
+    logs: np.ndarray, weights: np.ndarray, top: np.ndarray, total: np.ndarray, normalise: bool
+) -> None:
+    """Fill ``weights`` with exp(logs - top), where ``top`` receives each column's maximum.
+
+    With ``normalise`` the columns then sum to 1. ``total`` is room for one tile of them.
+    """
     rows, columns = logs.shape
-    for t in range(columns):
-        top[t] = max(logs[0, t], _LOWEST)
-    for row in range(1, rows):
-        for t in range(columns):
-            top[t] = max(logs[row, t], top[t])
-    for row in range(rows):
-        for t in range(columns):
-            weights[row, t] = exp_nonpositive(logs[row, t] - top[t])
-
-
-@subroutine
-def _normalise(weights: np.ndarray, total: np.ndarray) -> None:
-    rows, columns = weights.shape
-    for t in range(columns):
-        total[t] = weights[0, t]
-    for row in range(1, rows):
-        for t in range(columns):
-            total[t] += weights[row, t]
-    for t in range(columns):
-        # A column of zeros stays one; any other sums to at least 1.
-        total[t] = 1.0 / max(total[t], 1.0)
-    for row in range(rows):
-        for t in range(columns):
-            weights[row, t] *= total[t]
+    for first in range(0, columns, len(total)):
+        tile = slice(first, first + len(total))
+        highest, values = top[tile], logs[0][tile]
+        size = len(highest)
+        for t in range(size):
+            highest[t] = max(values[t], _LOWEST)
+            total[t] = 0.0
+        for row in range(1, rows):
+            values = logs[row][tile]
+            for t in range(size):
+                highest[t] = max(values[t], highest[t])
+        for row in range(rows):
+            values, results = logs[row][tile], weights[row][tile]
+            for t in range(size):
+                results[t] = exp_nonpositive(values[t] - highest[t])
+                total[t] += results[t]
+        if normalise:
+            for t in range(size):
+                # A column of zeros stays one; any other sums to at least 1.
+                total[t] = 1.0 / max(total[t], 1.0)
+            for row in range(rows):
+                results = weights[row][tile]
+                for t in range(size):
+                    results[t] *= total[t]
 
 
 @kernel
@@ -90,24 +100,31 @@ def exponentiate(
     columns = log_transition.size // (states * regimes)
     logs = log_transition.reshape(states * regimes, columns)
     weights = transition.reshape(states * regimes, columns)
-    _exponentiate(log_emission, emission, shift)
-    top = np.empty(columns)
-    if normalise:
-        for i in range(states):
-            rows = slice(i * regimes, (i + 1) * regimes)
-            _exponentiate(logs[rows], weights[rows], top)
-            _normalise(weights[rows], top)
-    else:
-        _exponentiate(logs, weights, top)
+    top, total = np.empty(columns), np.empty(_TILE)
+    _exponentiate(log_emission, emission, shift, total, np.bool_(False))
+    group = regimes if normalise else states * regimes
+    for first in range(0, states * regimes, group):
+        rows = slice(first, first + group)
+        _exponentiate(logs[rows], weights[rows], top, total, normalise)
+    if not normalise:
         for t in range(len(shift)):
             shift[t] += top[0 if columns == 1 else t]
 
 
 @subroutine
-def add_logs(values: np.ndarray, total: np.ndarray) -> None:
-    """Add log(values) to ``total``."""
+def add_logs(values: np.ndarray, terms: np.ndarray) -> None:
+    """Add log(values) to ``terms``."""
     for t in range(len(values)):
-        total[t] += log_normal_number(values[t])
+        terms[t] += log_normal_number(values[t])
+
+
+@kernel(reorder=True)
+def total_of(terms: np.ndarray) -> float:
+    """Return the sum."""
+    total = 0.0
+    for t in range(len(terms)):
+        total += terms[t]
+    return total
 
 
 @subroutine

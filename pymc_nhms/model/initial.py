@@ -81,14 +81,19 @@ class Initial:
         )
 
 
+def can_recur(transition: Transition, regimes: int) -> bool:
+    """Tell whether every regime can be reached from every other."""
+    allowed = transition.allowed_moves(regimes)
+    return bool(allowed.all()) or connected_components(allowed, connection="strong")[0] == 1
+
+
 def choose_initial(choice: Any, regimes: int, transition: Transition) -> Initial:
     """Interpret ``initial=``."""
     if not transition.is_hidden:
         if choice is not None:
             raise ValueError(f"{type(transition).__name__} leaves no initial law to choose.")
         return Initial("given by the data", 0, 0)
-    allowed = transition.allowed_moves(regimes)
-    is_irreducible = allowed.all() or connected_components(allowed, connection="strong")[0] == 1
+    is_irreducible = can_recur(transition, regimes)
     if choice is None and not is_irreducible:
         description = "regime 0, since the chain is not irreducible"
         return _given(description, law=np.eye(regimes)[0])

@@ -1,7 +1,6 @@
 """The log-likelihood and its gradient: the function that a fit calls."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,27 +9,67 @@ from pymc_nhms.kernels.compiler import size_token
 from pymc_nhms.kernels.forward import forward
 from pymc_nhms.model.compiled import announcing_compilation
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.segment import Segment, borrow
+from pymc_nhms.model.segment import Arena, Segment
 
 # Floats in a segment's working arrays: about what a core's second-level cache holds.
 SEGMENT_FLOATS = 2**16
 SHORTEST_SEGMENT = 256
+# The last few segments keep their working. The others share one workspace, and the reverse pass
+# filters them again, which is faster than fetching their working from main memory.
+KEPT_SEGMENTS = 4
+
+
+class _Workspace(Arena):
+    """Memory for one segment at a time. It holds the working of the latest to be filtered."""
+
+    holder: "_Pass | None" = None
+    log_emission: np.ndarray
+    logits: np.ndarray
 
 
 class _Pass:
-    """One segment's arrays for the two passes. Cotangents are borrowed from ``scratch``."""
+    """The two passes over one segment, which continues from the log filtered law ``before``."""
 
     def __init__(
-        self, segment: Segment, regimes: int, steps: slice, before: np.ndarray, scratch: np.ndarray
+        self, segment: Segment, terms: np.ndarray, before: np.ndarray, space: _Workspace
     ) -> None:
-        states, length = segment.states, steps.stop - steps.start
+        states, regimes, length = segment.states, segment.regimes, len(terms)
         moves = (states, regimes, length) if segment.per_step else (states, regimes)
-        self.segment, self.steps, self.before, self.after = segment, steps, before, np.empty(states)
-        self.tape = np.empty(moves), np.empty((states, length)), np.empty((states, length))
-        self.d_emission = borrow(scratch, (states, length))
-        self.d_logits = borrow(scratch[states * length :], moves)
-        self.d_laws = np.empty((len(segment.starts), states))
-        self.log_emission = self.logits = np.empty(0)
+        self.segment, self.terms, self.space = segment, terms, space
+        self.before, self.after = before, np.empty(states)
+        self.sizes = size_token(regimes), size_token(states // regimes)
+        self.tape = space.take(*moves), space.take(states, length), space.take(states, length)
+        self.d_emission, self.d_logits = space.take(states, length), space.take(*moves)
+        self.d_laws, self.ones = np.empty((len(segment.starts), states)), space.take(length)
+        self.ones.fill(1.0)
+
+    def forward(self) -> float:
+        segment, space = self.segment, self.space
+        space.holder, space.log_emission, space.logits = (
+            self,
+            segment.log_emission(),
+            segment.logits(),
+        )
+        return forward(
+            *self.sizes, space.log_emission, space.logits, segment.initial_logits(space.logits),
+            segment.starts, True, self.before, self.after, *self.tape, self.terms,
+        )  # fmt: skip
+
+    def backward(self, carry: np.ndarray) -> None:
+        segment, space = self.segment, self.space
+        if space.holder is not self:
+            self.forward()
+        backward(
+            *self.sizes, space.log_emission, space.logits, segment.starts, True, self.before,
+            *self.tape, self.ones, carry, self.d_emission, self.d_logits, self.d_laws,
+        )  # fmt: skip
+        segment.pull(space.logits, self.d_emission, self.d_logits, self.d_laws)
+
+    def move_variances(self) -> np.ndarray:
+        """Sum p (1 - p) for each move over the steps, weighted by the smoothed probabilities."""
+        variances = np.atleast_3d(self.tape[0] * (1 - self.tape[0]))
+        visits = self.d_emission if self.segment.per_step else self.d_emission.sum(1, keepdims=True)
+        return np.vecdot(variances, visits[:, None])
 
 
 class Likelihood:
@@ -41,24 +80,25 @@ class Likelihood:
         self.problem, self.layout = problem, spec.layout
         self._coefs, self._gradient = np.empty(self.layout.size), np.empty(self.layout.size)
         views = self.layout.split(self._coefs), self.layout.split(self._gradient)
-        self._sizes = size_token(spec.regimes), size_token(spec.states // spec.regimes)
         self._carry, self.terms = np.empty(spec.states), np.empty(total)
+        self.move_variances = np.empty((spec.states, spec.regimes))
+        self._is_compiled, self._transposed = False, self.layout.basis.T
 
         per_step = any(block.varies for block in spec.transition.blocks)
         floats = spec.states * (4 + per_step * spec.regimes)
         count = max(round(total / max(SEGMENT_FLOATS / floats, SHORTEST_SEGMENT)), 1)
         # Whole cache lines, and an odd number of them, so that rows do not evict one another.
         length = 8 * (math.ceil(total / count / 8) | 1)
-        logits = np.empty(spec.states * spec.regimes * (length if per_step else 1))
-        cotangents, ones = np.empty(spec.states * length + len(logits)), np.ones(length)
-        self._passes, before = [], np.empty(spec.states)
-        for first in range(0, total, length):
-            stop = min(first + length, total)
-            segment = Segment(problem, first, stop, *views, logits)
-            run = _Pass(segment, spec.regimes, slice(first, stop), before, cotangents)
-            self._passes.append((run, self.terms[first:stop], ones[: stop - first]))
-            before = run.after
-        self._is_compiled = False
+        self._steps = [
+            slice(first, min(first + length, total)) for first in range(0, total, length)
+        ]
+        self._passes, before, space = [], np.empty(spec.states), _Workspace()
+        for steps in self._steps:
+            space = _Workspace() if steps in self._steps[1 - KEPT_SEGMENTS :] else space
+            space.rewind()
+            segment = Segment(problem, steps.start, steps.stop, *views, space)
+            self._passes.append(_Pass(segment, self.terms[steps], before, space))
+            before = self._passes[-1].after
 
     def value(self, coefs: np.ndarray) -> float:
         """Return the log-likelihood at ``coefs``, and leave its one-step terms in ``terms``."""
@@ -67,31 +107,28 @@ class Likelihood:
             with announcing_compilation():
                 return self.value(coefs)
         self._coefs[:] = coefs
-        for run, terms, _ in self._passes:
-            segment = run.segment
-            run.log_emission, logits = segment.log_emission(), segment.logits()
-            forward(
-                *self._sizes, run.log_emission, logits, segment.initial_logits(logits),
-                segment.starts, True, run.before, run.after, *run.tape, terms,
-            )  # fmt: skip
-            run.logits = run.tape[0] if segment.per_step else logits
-        return np.add.reduce(self.terms)
+        total = 0.0
+        for run in self._passes:
+            total += run.forward()
+        return total
 
     def gradient(self, smoothed: np.ndarray | None = None) -> np.ndarray:
         """Return the gradient at the latest coefficients, in a buffer that the next call reuses.
 
-        ``smoothed`` (states, T), if given, receives the smoothed probabilities.
+        If ``smoothed`` (S, T) is given, it receives the smoothed probabilities, and
+        ``move_variances`` (S, K) the information on each logit were the regimes known.
         """
         self._gradient.fill(0.0)
         self._carry.fill(0.0)
-        for run, _, ones in reversed(self._passes):
-            backward(
-                *self._sizes, run.log_emission, run.logits, run.segment.starts, True, run.before,
-                *run.tape, ones, self._carry, run.d_emission, run.d_logits, run.d_laws,
-            )  # fmt: skip
-            if smoothed is not None:
-                smoothed[:, run.steps] = run.d_emission
-            run.segment.pull(run.logits, run.d_emission, run.d_logits, run.d_laws)
+        if smoothed is None:
+            for run in reversed(self._passes):
+                run.backward(self._carry)
+            return self._gradient
+        self.move_variances.fill(0.0)
+        for run, steps in zip(reversed(self._passes), reversed(self._steps), strict=True):
+            run.backward(self._carry)
+            smoothed[:, steps] = run.d_emission
+            self.move_variances += run.move_variances()
         return self._gradient
 
     def smoothed(self, coefs: np.ndarray) -> np.ndarray:
@@ -105,21 +142,13 @@ class Likelihood:
         """Return the gradient of the log densities at ``coefs``, summed with ``weights`` (S, T)."""
         self._coefs[:] = coefs
         self._gradient.fill(0.0)
-        for run, _, _ in self._passes:
+        for run, steps in zip(self._passes, self._steps, strict=True):
             for stage in run.segment.emissions:
                 stage.update()
-            run.segment.pull_emissions(np.ascontiguousarray(weights[:, run.steps]))
+            run.segment.pull_emissions(np.ascontiguousarray(weights[:, steps]))
         return self._gradient.copy()
-
-    def transition_probabilities(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield runs of steps with their latest probabilities (S, K, steps or 1), roughly.
-
-        Where the forward pass kept logs instead, they are merely clipped.
-        """
-        for run, _, _ in self._passes:
-            yield run.steps, np.atleast_3d(run.tape[0]).clip(0, 1)
 
     def __call__(self, free: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log-likelihood and its gradient, for the layout's free parameters."""
-        value = self.value(self.layout.fixed + self.layout.basis @ free)
-        return value, self.gradient() @ self.layout.basis
+        value = self.value(self.layout.fixed + self.layout.basis.dot(free))
+        return value, self._transposed.dot(self.gradient())

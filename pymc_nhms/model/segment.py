@@ -20,6 +20,27 @@ from pymc_nhms.model.problem import Problem
 type Views = dict[str, np.ndarray]
 
 
+class Arena:
+    """Hands out arrays, and after :meth:`rewind` the same memory again, for no larger ones."""
+
+    def __init__(self) -> None:
+        self._memory: list[np.ndarray] = []
+        self._taken = 0
+
+    def rewind(self) -> None:
+        """Start again from the first array."""
+        self._taken = 0
+
+    def take(self, *shape: int) -> np.ndarray:
+        """Return an array that starts on a cache line, so that no vector load straddles two."""
+        size = math.prod(shape)
+        if self._taken == len(self._memory):
+            memory = np.empty(size + 8)
+            self._memory.append(memory[-memory.__array_interface__["data"][0] // 8 % 8 :])
+        self._taken += 1
+        return self._memory[self._taken - 1][:size].reshape(shape)
+
+
 class Stage:
     """One part on some steps: its blocks' predictors, and its graph unless that is the identity.
 
@@ -36,15 +57,16 @@ class Stage:
         gradient: Views,
         compiled: Compiled | None = None,
         data: Sequence[np.ndarray] = (),
-        scratch: np.ndarray | None = None,
+        arena: Arena | None = None,
     ) -> None:
+        arena = arena or Arena()
         self.compiled, self.predictors = compiled, []
         self._products, self._targets = [], []
         for block in blocks:
             predictor, design = coefs[block.name], problem.matrix(block)
             if design is not None:
                 design = np.ascontiguousarray(design[:, columns])
-                predictor = borrow(scratch, (*block.index.shape[:2], design.shape[1]))
+                predictor = arena.take(*block.index.shape[:2], design.shape[1])
                 self._products.append((coefs[block.name], design, predictor))
             self.predictors.append(predictor)
             if block.is_free:
@@ -76,11 +98,6 @@ class Stage:
                 predict_pullback(result, design, total)
 
 
-def borrow(scratch: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
-    """Return an array of ``shape``: the start of ``scratch``, or a new one if there is none."""
-    return np.empty(shape) if scratch is None else scratch[: math.prod(shape)].reshape(shape)
-
-
 def _to_states(weights: np.ndarray, states: int) -> np.ndarray:
     """Repeat rows that depend on only the latest regimes, to one for each state."""
     if len(weights) == states:
@@ -97,7 +114,7 @@ def _from_states(cotangent: np.ndarray, rows: int) -> np.ndarray:
 class Segment:
     """The steps ``first`` to ``stop`` of a problem, at the coefficients in ``coefs``.
 
-    Segments may share ``scratch`` for their logits, which only the forward pass reads.
+    Segments that share an ``arena`` overwrite one another's predictors.
     """
 
     def __init__(
@@ -107,25 +124,24 @@ class Segment:
         stop: int,
         coefs: Views,
         gradient: Views,
-        scratch: np.ndarray | None = None,
+        arena: Arena | None = None,
     ) -> None:
         spec, steps = problem.spec, slice(first, stop)
         self.states, chains = (
             spec.states,
             slice(*np.searchsorted(problem.steps.starts, [first, stop])),
         )
+        self.regimes = spec.regimes
         self.starts, self.rules = problem.steps.starts[chains] - first, problem.rules[chains]
         self.emissions = [
-            Stage(problem, part.blocks, steps, coefs, gradient, compile_part(part, data), data)
-            for part, data in zip(spec.emissions, problem.responses, strict=True)
+            Stage(problem, part.blocks, steps, coefs, gradient, compile_part(part, y), y, arena)
+            for part, y in zip(spec.emissions, problem.responses, strict=True)
         ]
         self._rows = [spec.regimes ** (part.component.memory + 1) for part in spec.emissions]
         self._evidence = None if problem.evidence is None else problem.evidence[:, steps]
         moves = spec.transition
-        how = (
-            {"scratch": scratch} if moves.component.is_linear else {"compiled": compile_part(moves)}
-        )
-        self.transition = Stage(problem, moves.blocks, steps, coefs, gradient, **how)
+        link = None if moves.component.is_linear else compile_part(moves)
+        self.transition = Stage(problem, moves.blocks, steps, coefs, gradient, link, arena=arena)
         self._transition_rows = spec.regimes**moves.component.order
         self.per_step = any(block.varies for block in moves.blocks)
 

@@ -10,13 +10,13 @@ import numpy as np
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Component, Context, Part
 from pymc_nhms.model.families import Family
-from pymc_nhms.model.initial import Initial, choose_initial
+from pymc_nhms.model.initial import Initial, can_recur, choose_initial
 from pymc_nhms.model.layout import Layout
 from pymc_nhms.model.limits import MAX_STATES, check_array, check_count
 from pymc_nhms.model.parameters import aligned
 from pymc_nhms.model.steps import Needs, Steps, plan_steps
 from pymc_nhms.model.tables import Table, read_table
-from pymc_nhms.model.transitions import Transition
+from pymc_nhms.model.transitions.base import Transition, parse_right_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +109,13 @@ def specify(
     time: str | None,
     freq: Any,
     known: str | None,
-    hold_back: int,
+    hold_back: int | str,
 ) -> tuple[Specification, Table, Steps]:
     """Check a model's description against its table, and fit the formulas' transforms to it."""
-    regimes, hold_back = check_count("regimes", regimes), check_count("hold_back", hold_back, 0)
+    regimes, held = check_count("regimes", regimes), frozenset[tuple[str, int]]()
+    if isinstance(hold_back, str):
+        held, hold_back = parse_right_side(hold_back, "hold_back=").inputs, 0
+    hold_back = check_count("hold_back", hold_back, 0)
     families: list = list(emission) if isinstance(emission, list | tuple) else [emission]
     if not families or not all(isinstance(family, Family) for family in families):
         raise ValueError("emission must be a family, such as Normal('y ~ 1'), or a list of them.")
@@ -125,7 +128,8 @@ def specify(
             f"limit of {MAX_STATES}. Use fewer regimes or a lower order."
         )
     start = choose_initial(initial, regimes, transition)
-    needs = Needs(families, start.first_inputs(transition), transition.inputs, hold_back)
+    first, may_restart = start.first_inputs(transition), can_recur(transition, regimes)
+    needs = Needs(families, first, transition.inputs, hold_back, held, may_restart)
     names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
     columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
     table = columns.read(data)
@@ -161,6 +165,13 @@ def checked_steps(table: Table, needs: Needs) -> Steps:
             f"No row has a response together with {_described(inputs) or 'the rows held back'}. "
             "Are the sequences shorter than the lags?"
         )
+    if not needs.may_restart and (restarts := steps.restarts(table)).any():
+        place = table.describe_row(steps.rows[steps.starts[restarts.argmax()]])
+        raise ValueError(
+            f"The transition lacks an input ({_described(needs.later)}) at or just before {place}, "
+            "and a chain that cannot return to every regime has no law to restart from. Fill in "
+            "the value, or end the sequence there."
+        )
     return steps
 
 
@@ -170,7 +181,7 @@ def _described(inputs: frozenset[tuple[str, int]]) -> str:
 
 def _column_names(needs: Needs, components: Sequence[Component]) -> list[str]:
     responses = needs.responses
-    inputs = needs.first.union(*(component.inputs for component in components))
+    inputs = needs.first.union(needs.held, *(component.inputs for component in components))
     for name in responses:
         if responses.count(name) > 1:
             raise ValueError(f"{name!r} is a response twice.")

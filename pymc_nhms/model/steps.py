@@ -13,12 +13,18 @@ type Inputs = frozenset[tuple[str, int]]
 
 @dataclass(frozen=True, eq=False)
 class Needs:
-    """What a step must have: ``first`` is for a chain's first row, ``later`` for the others."""
+    """What a step must have: ``first`` is for a chain's first row, ``later`` for the others.
+
+    Rows are only conditioned on if they lie within ``hold_back`` of a sequence's start, or lack
+    one of ``held``. A chain that cannot return to every regime may not restart.
+    """
 
     families: Sequence[Family]
     first: Inputs
     later: Inputs
     hold_back: int
+    held: Inputs = frozenset()
+    may_restart: bool = True
 
     @property
     def responses(self) -> list[str]:
@@ -76,7 +82,7 @@ def plan_steps(table: Table, needs: Needs) -> Steps:
     rows = np.arange(len(table))
     ready = np.array([table.has(family.inputs) for family in needs.families])
     answered = np.array([_has_response(table, family) for family in needs.families])
-    usable = table.has(needs.response_lags) & (table.positions >= needs.hold_back)
+    usable = table.has(needs.response_lags | needs.held) & (table.positions >= needs.hold_back)
     moves = table.has(needs.later) & (table.positions > 0)
 
     # A chain's first scored row comes ``memory`` moves after its first row.
@@ -85,7 +91,9 @@ def plan_steps(table: Table, needs: Needs) -> Steps:
     # Rows without the transition's inputs are conditioned on, all but the last of a run.
     is_last = np.append(table.positions[1:] == 0, True)
     can_begin &= table.has(needs.later) | np.roll(moves, -1) | is_last
-    run_start = _since(~(usable & moves))
+    # Where it may not restart, the chain moves on through rows that it cannot score.
+    run_start = _since(~(usable & moves) if needs.may_restart else ~moves)
+    ready &= usable
     shown = _since(can_begin) >= run_start
     begins = shown & ((run_start == rows) | ~np.roll(shown, 1))
 
@@ -113,7 +121,9 @@ def _has_response(table: Table, family: Family) -> np.ndarray:
 
 def count_unscored(table: Table, needs: Needs, steps: Steps) -> dict[str, int]:
     """Count the rows that are not scored, each under the first cause that applies."""
-    inputs = needs.first.union(needs.later, *(family.inputs for family in needs.families))
+    inputs = needs.first.union(
+        needs.later, needs.held, *(family.inputs for family in needs.families)
+    )
     lags = frozenset(pair for pair in inputs if pair[0] in needs.responses)
     presample = max([needs.hold_back, needs.memory, *(lag for _, lag in inputs)])
     causes = {
