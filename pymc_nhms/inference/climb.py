@@ -45,8 +45,13 @@ def climb(
     tolerance: float = FINE,
     max_iter: int = DEFAULT_MAX_ITER,
     log_prior: LogPrior | None = None,
+    ascend: Callable | None = None,
 ) -> Optimum | None:
-    """Maximise from ``coefs`` by L-BFGS. Returns None if the likelihood there is not finite."""
+    """Maximise from ``coefs`` by L-BFGS, or by another ``ascend`` like :func:`by_lbfgs`.
+
+    Returns None if the likelihood at the start is not finite.
+    """
+    ascend = ascend or by_lbfgs
     layout, spec = likelihood.layout, likelihood.problem.spec
     coefs = layout.constrained(coefs)
     smoothed = np.empty((spec.states, len(likelihood.terms)))
@@ -77,7 +82,7 @@ def climb(
                 if is_done or is_levelling or (is_hopeless and left <= max_iter - 2 * ROUND):
                     break
             basis = layout.basis * sizes
-            move, used = _ascend(evaluate, coefs, value, basis, tolerance, min(left, ROUND))
+            move, used = ascend(evaluate, coefs, value, basis, tolerance, min(left, ROUND))
             coefs, left, before = coefs + basis @ move, left - max(used, 1), value
     if found.converged or found.problem:
         return found
@@ -96,7 +101,7 @@ def judged(likelihood: Likelihood, found: Optimum, smoothed: np.ndarray) -> Opti
     return replace(found, status=status, problem=problem)
 
 
-def _ascend(
+def by_lbfgs(
     evaluate: Callable,
     origin: np.ndarray,
     height: float,

@@ -66,6 +66,10 @@ class Component:
         """Return further variables to report, from coefficients (..., rows, width, terms)."""
         return {}
 
+    def derived_coords(self, blocks: Sequence[Block]) -> Mapping[str, Sequence]:
+        """Return the labels of dimensions that only :meth:`derived` variables have."""
+        return {}
+
     def __repr__(self) -> str:
         (_, first), *others = self.arguments.items()
         shown = [f"{key}={value!r}" for key, value in others if value not in (None, [])]

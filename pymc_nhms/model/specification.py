@@ -16,6 +16,7 @@ from pymc_nhms.model.limits import MAX_STATES, check_array, check_count
 from pymc_nhms.model.parameters import aligned
 from pymc_nhms.model.steps import Needs, Steps, plan_steps
 from pymc_nhms.model.tables import Table, read_table
+from pymc_nhms.model.tables.columns import missing_column
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
 
 
@@ -31,6 +32,10 @@ class Columns:
 
     def read(self, data: Any, optional: Sequence[str] = ()) -> Table:
         """Return ``data`` checked and in order. See :func:`read_table` for ``optional``."""
+        if isinstance(data, Table):
+            for name in sorted(set(self.names) - set(data.columns)):
+                raise missing_column(name, data.columns)
+            return data
         order = {"sequence": self.sequence, "time": self.time, "freq": self.freq}
         return read_table(data, self.names, optional=optional, **order)
 
@@ -133,6 +138,8 @@ def specify(
     names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
     columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
     table = columns.read(data)
+    families = [family.fitted_to(table) for family in families]
+    needs = replace(needs, families=families)
     steps = checked_steps(table, needs)
     states = regimes**remembered
     check_array("The transitions", states, regimes if transition.inputs else 1, len(steps))
@@ -154,7 +161,7 @@ def specify(
 def checked_steps(table: Table, needs: Needs) -> Steps:
     """Plan the steps of a table, which must leave something to score."""
     for family in needs.families:
-        family.read(table)
+        family.check(table)
     steps = plan_steps(table, needs)
     if not steps.ready.any(axis=1).all():
         for name, column in table.columns.items():
