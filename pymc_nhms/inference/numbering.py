@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymc_nhms.inference.verdict import relative_spreads
-from pymc_nhms.model.families.base import weighted_moments
+from pymc_nhms.model.families.estimates import weighted_moments
 from pymc_nhms.model.problem import Problem
 
 # Levels this many standard errors apart can be told apart.
@@ -19,15 +19,25 @@ def regime_order(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> n
     spec, unchanged = problem.spec, np.arange(problem.spec.regimes)
     if problem.evidence is not None or spec.initial.rule >= 0:
         return unchanged
+    first = spec.emissions[0]
+    if getattr(first.component, "numbered_by_main", False):
+        order = np.argsort(spec.layout.split(coefs)[first.blocks[0].name][:, 0, 0])
+    else:
+        order = _by_level(problem, coefs, smoothed)
+    is_new = len(order) == spec.regimes and (order != unchanged).any()
+    return order if is_new and spec.layout.is_symmetric(order) else unchanged
+
+
+def _by_level(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
+    spec = problem.spec
     y, observed = (array[0, 0] for array in problem.responses[0])
     weights = smoothed.reshape(-1, spec.regimes, len(y)).sum(axis=0) * observed
     rows = np.maximum(weights.sum(axis=1), 1e-12)
-    level, scale = weighted_moments(y, weights / rows[:, None])
+    level, scale = weighted_moments(spec.emissions[0].component.level(y), weights / rows[:, None])
     order = np.argsort(level, kind="stable")
     variance = (scale**2 / rows)[order]
     is_apart = np.diff(level[order]) > _APART * np.sqrt(variance[1:] + variance[:-1])
     spreads = relative_spreads(spec, coefs)
     # A shared scale leaves the order by level.
     scale = spreads[:, 0].round(9) if spreads.size else np.zeros(spec.regimes)
-    order = order[np.lexsort((scale[order], np.cumsum([0, *is_apart])))]
-    return order if (order == unchanged).all() or spec.layout.is_symmetric(order) else unchanged
+    return order[np.lexsort((scale[order], np.cumsum([0, *is_apart])))]

@@ -5,6 +5,7 @@ A quiet or a rare regime needs steps thousands of times smaller, or larger, than
 
 import numpy as np
 
+from pymc_nhms.model.blocks import SimplexBlock
 from pymc_nhms.model.likelihood import Likelihood
 
 _NUDGE = 1e-3
@@ -16,7 +17,7 @@ def step_sizes(likelihood: Likelihood, coefs: np.ndarray, smoothed: np.ndarray) 
     The likelihood's latest evaluation must be at ``coefs``, which gave ``smoothed`` (S, T).
     """
     spec, layout = likelihood.problem.spec, likelihood.layout
-    curvature = np.ones(layout.size)
+    curvature = np.zeros(layout.size)
     by_block = layout.split(curvature)
 
     for block in spec.transition.blocks:
@@ -28,12 +29,15 @@ def step_sizes(likelihood: Likelihood, coefs: np.ndarray, smoothed: np.ndarray) 
 
     gradient = likelihood.emission_gradient(coefs, smoothed)
     for block in (block for part in spec.emissions for block in part.blocks if block.is_free):
-        direction = block.level(np.broadcast_to(block.unit, block.index.shape[:2]))
-        span, nudged = layout.spans[block.name], coefs.copy()
-        nudged[span] += _NUDGE * direction.ravel()
-        change = (gradient - likelihood.emission_gradient(nudged, smoothed))[span]
-        along = (change.reshape(direction.shape) * direction).sum(axis=2, keepdims=True)
-        by_block[block.name][:] = np.abs(along) / _NUDGE
+        # Moving all the logits of a simplex together changes nothing, so they go one at a time.
+        width = block.index.shape[1]
+        for columns in np.eye(width, dtype=bool) if isinstance(block, SimplexBlock) else [True]:
+            direction = block.level(np.broadcast_to(block.unit * columns, block.index.shape[:2]))
+            span, nudged = layout.spans[block.name], coefs.copy()
+            nudged[span] += _NUDGE * direction.ravel()
+            change = (gradient - likelihood.emission_gradient(nudged, smoothed))[span]
+            along = (change.reshape(direction.shape) * direction).sum(axis=2, keepdims=True)
+            by_block[block.name] += np.abs(along) / _NUDGE
 
     is_free = layout.owner >= 0
     owners, known = layout.owner[is_free], np.nan_to_num(curvature[is_free], posinf=0.0)

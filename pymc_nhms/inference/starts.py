@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from pymc_nhms.model.families.base import regress
+from pymc_nhms.model.families.estimates import regress
 from pymc_nhms.model.problem import Problem
 
 

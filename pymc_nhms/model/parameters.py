@@ -23,9 +23,10 @@ def report(spec: "Specification", coefs: np.ndarray) -> dict[str, Reported]:
 
 
 def coordinates(spec: "Specification") -> dict[str, list]:
-    """Return the labels of every dimension of the blocks."""
-    blocks = [block for block in spec.blocks if not block.hidden]
-    return {dim: list(labels) for block in blocks for dim, labels in block.coords.items()}
+    """Return the labels of every reported dimension."""
+    groups = [block.coords for block in spec.blocks if not block.hidden]
+    groups += [dict(part.component.derived_coords(part.blocks)) for part in spec.parts]
+    return {dim: list(labels) for group in groups for dim, labels in group.items()}
 
 
 def to_dataset(spec: "Specification", coefs: np.ndarray, *leading: str) -> xr.Dataset:

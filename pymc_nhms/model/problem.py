@@ -1,5 +1,6 @@
 """A model together with one table, as the arrays that its likelihood reads."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from pymc_nhms.kernels.starts import GIVEN
 from pymc_nhms.model.blocks import Block
+from pymc_nhms.model.component import Part
 from pymc_nhms.model.formulas import Design
 from pymc_nhms.model.initial import held_states
 from pymc_nhms.model.specification import Specification, checked_steps
@@ -61,6 +63,12 @@ class Problem:
             filler = np.nan_to_num(y[np.arange(len(y)), observed.argmax(axis=1)], nan=0.5)
             pairs.append((np.where(observed, y, filler[:, None])[None], observed[None]))
         return pairs
+
+    @cached_property
+    def suited(self) -> dict[Part, Part]:
+        """Each emission, in the fastest form that these responses allow."""
+        pairs = zip(self.spec.emissions, self.responses, strict=True)
+        return {part: replace(part, component=part.component.suited_to(*y)) for part, y in pairs}
 
     @cached_property
     def evidence(self) -> np.ndarray | None:

@@ -133,10 +133,12 @@ class Segment:
         )
         self.regimes = spec.regimes
         self.starts, self.rules = problem.steps.starts[chains] - first, problem.rules[chains]
-        self.emissions = [
-            Stage(problem, part.blocks, steps, coefs, gradient, compile_part(part, y), y, arena)
-            for part, y in zip(spec.emissions, problem.responses, strict=True)
-        ]
+        self.emissions = []
+        for part, y in zip(spec.emissions, problem.responses, strict=True):
+            density = compile_part(problem.suited[part], y)
+            self.emissions.append(
+                Stage(problem, part.blocks, steps, coefs, gradient, density, y, arena)
+            )
         self._rows = [spec.regimes ** (part.component.memory + 1) for part in spec.emissions]
         self._evidence = None if problem.evidence is None else problem.evidence[:, steps]
         moves = spec.transition

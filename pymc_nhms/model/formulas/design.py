@@ -3,7 +3,7 @@
 import ast
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from types import ModuleType
 from typing import Any
@@ -166,13 +166,23 @@ class Design:
             for product in coded.scoped_terms
         ]
 
-    def columns(self, source: Source, xp: ModuleType = np) -> list:
-        """Return each column's values, and 1.0 for the intercept."""
-        values = {encoder: encoder.value(source, xp) for encoder in self.encoders.values()}
+    def columns(
+        self, source: Source, xp: ModuleType = np, only: Collection[Encoder] | None = None
+    ) -> list:
+        """Return each column's values. The intercept, and factors not in ``only``, are 1.0."""
+        values = {
+            e: e.value(source, xp) for e in (self.encoders.values() if only is None else only)
+        }
+
+        def of(encoder: Encoder, reduced: bool) -> Sequence:
+            if encoder in values:
+                return encoder.columns(values[encoder], reduced)
+            return [1.0] * len(encoder.names(reduced))
+
         return [
             math.prod(factors[1:], start=factors[0]) if factors else 1.0
             for _, parts in self._products
-            for factors in itertools.product(*(e.columns(values[e], r) for e, r in parts))
+            for factors in itertools.product(*itertools.starmap(of, parts))
         ]
 
     def evaluate(self, source: Source, size: int) -> np.ndarray:
