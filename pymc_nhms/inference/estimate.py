@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from pymc_nhms.inference.climb import FINE, Optimum, climb, judged
+from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, Optimum, climb, judged
+from pymc_nhms.inference.em import climb_by_em
 from pymc_nhms.inference.numbering import regime_order
 from pymc_nhms.inference.search import Climber, Search, search
+from pymc_nhms.inference.thresholds import search_thresholds
 from pymc_nhms.inference.verdict import REGULAR
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 
-CLIMBERS: dict[str, Climber] = {"mle": climb}
+CLIMBERS: dict[str, Climber] = {"mle": climb, "em": climb_by_em}
 
 
 def estimate(
@@ -25,6 +27,10 @@ def estimate(
             f"The model has {problem.spec.layout.n_params} parameters, but there are only {values} "
             "values to score. Use fewer regimes or terms, or share parameters."
         )
+    if not problem.spec.transition.component.is_hidden:
+        # The data give the regimes, so there is no use for a start, and nothing to renumber.
+        max_iter = options.get("max_iter", DEFAULT_MAX_ITER)
+        return search_thresholds(problem, climber, max_iter, climber not in CLIMBERS.values())
     found = search(problem, start=start, climber=climber, **options)
     best, *others = found.optima
     return replace(found, optima=(numbered(problem, best) if renumber else best, *others))

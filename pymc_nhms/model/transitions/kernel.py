@@ -1,18 +1,26 @@
 """Gaussian-kernel transitions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from pymc_nhms.model.blocks import REGIME, TO_REGIME, Block, Reported
+from pymc_nhms.model.blocks import REGIME, TO_REGIME, Block, Reported, SimplexBlock
 from pymc_nhms.model.component import Context
-from pymc_nhms.model.formulas import Design
 from pymc_nhms.model.links import LOGIT
 from pymc_nhms.model.transitions.logit import Logit
 
-COVARIATE = "transition_covariate"
+COVARIATE, OTHER_COVARIATE = "transition_covariate", "transition_other_covariate"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KernelBlock(SimplexBlock):
+    """Logits, with the covariates' ``mean`` and ``covariance`` that turn them into q and mu."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
 
 
 class GaussianKernel(Logit):
@@ -20,7 +28,8 @@ class GaussianKernel(Logit):
 
     The quadratic term cancels along a row, so this is :class:`Logit` in other coordinates. It is
     fitted as ``transition_coef``, and also reports ``transition_q`` (rows sum to 1),
-    ``transition_mu`` (sums to 0 over destinations) and ``transition_centre``, the covariates' mean.
+    ``transition_mu`` (sums to 0 over destinations), ``transition_centre`` (the covariates' mean)
+    and ``transition_covariance``.
 
     Parameters
     ----------
@@ -43,34 +52,36 @@ class GaussianKernel(Logit):
         }
 
     def blocks(self, context: Context) -> list[Block]:
-        names = context.design(self.formulas["transition"]).names[1:]
-        if self.covariance is not None and len(self.covariance) != len(names):
+        design, rows = context.design(self.formulas["transition"]), len(context.rows)
+        covariance, names = self.covariance, design.names[1:]
+        if covariance is None:
+            # The root's first row holds the means, and the rest the variation about them.
+            covariance = design.root[1:, 1:].T @ design.root[1:, 1:] * rows / max(rows - 1, 1)
+        if len(covariance) != len(names):
             raise ValueError(f"covariance must have a row and a column for each of {names}.")
-        return super().blocks(context)
+        (logits,) = super().blocks(context)
+        return [KernelBlock(**vars(logits), mean=design.centre[1:], covariance=covariance)]
 
     def derived_coords(self, blocks: Sequence[Block]) -> Mapping[str, Sequence]:
-        return {COVARIATE: blocks[0].terms[1:]}
+        return dict.fromkeys((COVARIATE, OTHER_COVARIATE), blocks[0].terms[1:])
 
     def derived(
         self, blocks: Sequence[Block], coefs: Sequence[np.ndarray]
     ) -> Mapping[str, Reported]:
-        design = blocks[0].design
-        assert design is not None
-        covariance = _sample_covariance(design) if self.covariance is None else self.covariance
+        block, draws = blocks[0], coefs[0].shape[:-3]
+        assert isinstance(block, KernelBlock)
         slopes = coefs[0][..., 1:] - coefs[0][..., 1:].mean(axis=-2, keepdims=True)
-        mu = slopes @ covariance
-        q = softmax(blocks[0].typical(coefs[0]) + (slopes * mu).sum(axis=-1) / 2, axis=-1)
-        centre = np.broadcast_to(design.centre[1:], (*mu.shape[:-3], len(covariance)))
+        mu = slopes @ block.covariance
+        q = softmax(block.typical(coefs[0]) + (slopes * mu).sum(axis=-1) / 2, axis=-1)
+        centre, covariance = (
+            np.broadcast_to(value, draws + value.shape) for value in (block.mean, block.covariance)
+        )
         return {
             "transition_q": Reported((REGIME, TO_REGIME), q, LOGIT),
             "transition_mu": Reported((REGIME, TO_REGIME, COVARIATE), mu),
             "transition_centre": Reported((COVARIATE,), centre),
+            "transition_covariance": Reported((COVARIATE, OTHER_COVARIATE), covariance),
         }
-
-
-def _sample_covariance(design: Design) -> np.ndarray:
-    """Return the covariance, with divisor n. The root's first row holds the means."""
-    return design.root[1:, 1:].T @ design.root[1:, 1:]
 
 
 def _checked(covariance: ArrayLike) -> np.ndarray:

@@ -98,7 +98,9 @@ class Threshold(Transition):
             )
         if sorted(design.names[1:]) != sorted(self.names):
             raise ValueError(f"Each term of {self} must be one column of numbers.")
-        picks = np.array([[name == column for column in design.names] for name in self.names], float)
+        picks = np.array(
+            [[name == column for column in design.names] for name in self.names], float
+        )
         # Placeholders until the search has run.
         spread = (picks @ design.spread)[0] or 1.0
         guess = (picks @ design.centre)[0] + spread * (np.arange(count) - (count - 1) / 2) / count

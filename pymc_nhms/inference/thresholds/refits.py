@@ -1,0 +1,76 @@
+"""The profile likelihood of a threshold model with any family, by a fit at each choice of cuts."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pymc_nhms.inference.climb import Optimum
+from pymc_nhms.inference.thresholds.cuts import with_ends
+from pymc_nhms.inference.verdict import COLLAPSED
+from pymc_nhms.model.problem import Problem
+from pymc_nhms.model.segment import Weights
+
+# Allowed for on top of twice the gain that refitting was seen to bring across a box.
+_MARGIN = 1.0
+
+
+class RefitProfile:
+    """A :data:`Profile` over the steps ``order``. ``fit`` takes cuts to their optimum.
+
+    With the parameters held, running sums give the likelihood at every cut. A ceiling adds what
+    refitting could gain, judged from the fits at a box's two corners. That is an estimate, so it
+    is trusted only where few of any regime's rows are in doubt, and never if ``exhaustive``.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        order: np.ndarray,
+        fit: Callable[[np.ndarray], Optimum | None],
+        exhaustive: bool,
+    ) -> None:
+        self.order, self._fit, self._weights = order, fit, Weights(problem)
+        self.exhaustive = exhaustive or problem.spec.states > problem.spec.regimes
+        self._found: dict[tuple, Optimum | None] = {}
+
+    def __call__(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = [-np.inf if found is None else found.value for found in map(self._optimum, low)]
+        edges = with_ends(low, len(self.order)), with_ends(high, len(self.order))
+        certain = edges[0][:, 1:] - edges[1][:, :-1]
+        doubtful = edges[1][:, 1:] - edges[0][:, :-1] - certain
+        is_narrow = (2 * doubtful <= certain).all(axis=1) & (low < high).any(axis=1)
+        ceilings = np.full(len(low), np.inf)
+        for box in np.flatnonzero(is_narrow & (not self.exhaustive)):
+            ceilings[box] = self._ceiling(low[box], high[box])
+        return np.array(values), ceilings
+
+    def _optimum(self, cuts: np.ndarray) -> Optimum | None:
+        key = tuple(cuts)
+        if key not in self._found:
+            found = self._fit(cuts)
+            is_sound = found is not None and (found.status != COLLAPSED or found.excusable)
+            self._found[key] = found if is_sound else None
+        return self._found[key]
+
+    def _ceiling(self, low: np.ndarray, high: np.ndarray) -> float:
+        bottom, top = self._optimum(low), self._optimum(high)
+        if bottom is None or top is None:
+            return np.inf
+        peaks, gains = [], []
+        with np.errstate(all="ignore"):
+            for own, other, end in ((bottom, top, 0), (top, bottom, -1)):
+                changes = [run - run[end] for run in self._running_sums(own.coefs, low, high)]
+                peaks.append(own.value + sum(change.max() for change in changes))
+                gains.append(other.value - own.value - sum(change[-1 - end] for change in changes))
+            ceiling = np.max(peaks) + 2 * np.max(gains) + _MARGIN
+        return ceiling if np.isfinite(ceiling) else np.inf
+
+    def _running_sums(self, coefs: np.ndarray, low: np.ndarray, high: np.ndarray) -> list:
+        """Return for each cut the change in likelihood as it rises from ``low`` to ``high``."""
+        self._weights.coefs[:] = coefs
+        densities = self._weights.log_emission()
+        runs = (self.order[first:stop] for first, stop in zip(low, high, strict=True))
+        return [
+            np.append(0.0, np.cumsum(densities[k, steps] - densities[k + 1, steps]))
+            for k, steps in enumerate(runs)
+        ]
