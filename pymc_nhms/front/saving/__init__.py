@@ -1,0 +1,1 @@
+"""The parts of a saved file: its container, arrays, plain values and model description."""

@@ -1,0 +1,143 @@
+"""A model's description as JSON, and its tables and coefficients as arrays."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_nhms.front.model import Model
+from pymc_nhms.front.saving.arrays import Array
+from pymc_nhms.front.saving.plain import decode, encode
+from pymc_nhms.model.component import Component
+from pymc_nhms.model.specification import Specification
+from pymc_nhms.model.tables import Table
+
+_PARTS = "emission", "transition"
+_COLUMN = "column_"
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    """Return all that the model was built from, but its table."""
+    given, spec = model._arguments, model._problem.spec
+    return {
+        "emission": [_describe(part.component) for part in spec.emissions],
+        "transition": _describe(spec.transition.component),
+        "options": {name: encode(value) for name, value in given.items() if name not in _PARTS},
+        "fixed": {name: encode(value) for name, value in model._fixed.items()},
+        "priors": {name: encode(law.describe()) for name, law in model._priors.items()},
+    }
+
+
+def build_model(description: Mapping[str, Any], table: Table, classes: Iterable[type]) -> Model:
+    """Undo :func:`describe_model`. Formulas pass the same checks as any that a user writes."""
+    own = {cls.__name__: cls for cls in classes}
+    return Model(
+        table,
+        emission=[_build(family, own) for family in description["emission"]],
+        transition=_build(description["transition"], own),
+        fixed={name: decode(value) for name, value in description["fixed"].items()},
+        priors={name: decode(law) for name, law in description["priors"].items()},
+        **{name: decode(value) for name, value in description["options"].items()},
+    )
+
+
+def _is_built_in(cls: type) -> bool:
+    is_named_there = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+    return cls.__module__.startswith("pymc_nhms.") and is_named_there
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    for subclass in cls.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _describe(component: Component) -> dict[str, Any]:
+    cls = type(component)
+    arguments = [[name, encode(value)] for name, value in component.arguments.items()]
+    described = {"class": cls.__name__, "built_in": _is_built_in(cls), "arguments": arguments}
+    if not described["built_in"] and not _is_reproduced(component, described):
+        raise ValueError(
+            f"Cannot save {cls.__name__}: its `arguments` do not build it again. Add every "
+            "argument of its constructor to self.arguments."
+        )
+    return described
+
+
+def _is_reproduced(component: Component, described: Mapping[str, Any]) -> bool:
+    """Tell whether a user's class comes back with the same settings, while that can be mended."""
+    try:
+        copy = _build(described, {described["class"]: type(component)})
+    except TypeError:
+        return False
+    settings = (int, float, str, np.generic, np.ndarray)
+    return all(
+        encode(value) == encode(getattr(copy, name, None))
+        for name, value in vars(component).items()
+        if isinstance(value, settings)
+    )
+
+
+def _build(described: Mapping[str, Any], own: Mapping[str, type]) -> Any:
+    name = described["class"]
+    if described["built_in"]:
+        known = {cls.__name__: cls for cls in _subclasses(Component) if _is_built_in(cls)}
+        if name not in known:
+            raise ValueError(f"this version of pymc-nhms has no family or transition {name!r}")
+    elif name not in (known := dict(own)):
+        raise ValueError(
+            f"it uses a class of your own; pass it, as in load(path, classes=[{name}])"
+        )
+    (_, first), *others = decode(described["arguments"])
+    return known[name](first, **{key: value for key, value in others if value is not None})
+
+
+def table_arrays(table: Table) -> tuple[dict[str, Array], dict[str, Any]]:
+    """Return a table's arrays, and what else it takes to rebuild it."""
+    arrays = {"time": table.times} | {_COLUMN + name: v for name, v in table.columns.items()}
+    labels = {"is_timed": bool(table.is_timed), "time": encode(table.times.name)}
+    if table.sequences is not None:
+        arrays["sequence"], labels["sequence"] = table.sequences, encode(table.sequences.name)
+    return {name: Array(("row",), values) for name, values in arrays.items()}, labels
+
+
+def build_table(arrays: Mapping[str, Array], labels: Mapping[str, Any]) -> Table:
+    """Undo :func:`table_arrays`."""
+    values = {name: array.values for name, array in arrays.items()}
+    times, sequences = pd.Index(values["time"]).rename(decode(labels["time"])), None
+    columns = {k.removeprefix(_COLUMN): v for k, v in values.items() if k.startswith(_COLUMN)}
+    is_column = [isinstance(v, pd.Categorical) or v.dtype == float for v in columns.values()]
+    if not all(is_column) or any(v.shape != times.shape for v in values.values()):
+        raise ValueError("its table is malformed")
+    rows, is_first = np.arange(len(times)), np.arange(len(times)) == 0
+    if "sequence" in labels:
+        sequences = pd.Index(values["sequence"]).rename(decode(labels["sequence"]))
+        is_first[1:] = sequences[1:] != sequences[:-1]
+    positions = rows - np.maximum.accumulate(rows * is_first)
+    return Table(columns, times, sequences, positions, bool(labels["is_timed"]))
+
+
+def coefficient_arrays(spec: Specification, coefs: np.ndarray) -> dict[str, Array]:
+    """Split coefficients (draws, size) by block, so that a later layout can still read them."""
+    parts, arrays = spec.layout.split(coefs), {}
+    for block in spec.blocks:
+        if block.is_free or block.searched:
+            dims = [f"{block.name}_{axis}" for axis in ("row", "column", "term")]
+            arrays[block.name] = Array(("draw", *dims), parts[block.name])
+            arrays[dims[-1]] = Array((dims[-1],), np.array(block.terms, object))
+    return arrays | {"draw": Array(("draw",), np.arange(len(coefs)))}
+
+
+def build_coefficients(spec: Specification, arrays: Mapping[str, Array]) -> np.ndarray:
+    """Undo :func:`coefficient_arrays`."""
+    draws, parts = len(arrays["draw"].values), {}
+    for block in spec.blocks:
+        shape = draws, *block.index.shape
+        parts[block.name] = values = np.broadcast_to(block.fixed, shape)
+        if block.is_free or block.searched:
+            parts[block.name] = values = arrays[block.name].values
+            if values.shape != shape or list(arrays[f"{block.name}_term"].values) != block.terms:
+                raise ValueError(f"its values of {block.label} do not match its model")
+    return spec.layout.join(parts)

@@ -1,0 +1,99 @@
+"""Saving and loading fits and posteriors. docs/saving.md describes the format."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_nhms.front.fit import Fit
+from pymc_nhms.front.result import Result
+from pymc_nhms.front.saving import container, description
+from pymc_nhms.front.saving.arrays import pack, pack_dataset, unpack
+from pymc_nhms.front.saving.plain import decode, encode
+from pymc_nhms.inference.climb import Optimum
+from pymc_nhms.inference.search import Search
+from pymc_nhms.model.component import Component
+
+_VERDICT = [field.name for field in fields(Optimum) if field.name != "coefs"]
+
+
+def save(result: Result, path: str | os.PathLike) -> None:
+    """Write a fit or a posterior, with its model and data, to one NetCDF file."""
+    model, spec = result.model, result._problem.spec
+    header: dict[str, Any] = {"model": description.describe_model(model), "tables": {}}
+    groups = {}
+    tables = {"data": model._fitted_table}
+    if result._problem.table is not model._fitted_table:
+        tables["applied"] = result._problem.table
+    for name, table in tables.items():
+        arrays, header["tables"][name] = description.table_arrays(table)
+        groups[name] = pack(arrays)
+    if isinstance(result, Fit):
+        optima = result._search.optima
+        coefs = np.array([optimum.coefs for optimum in optima])
+        header["fit"] = {
+            "method": result.method,
+            "failed_starts": int(result.failed_starts),
+            "optima": [{key: encode(getattr(o, key)) for key in _VERDICT} for o in optima],
+        }
+        groups["params"] = pack_dataset(result.params)
+    groups["coefficients"] = pack(description.coefficient_arrays(spec, coefs))
+    header["recipes"] = {name: recipe for name, (_, recipe) in groups.items()}
+    attrs = {
+        "format": container.FORMAT,
+        "created_by": f"pymc-nhms {version('pymc-nhms')}",
+        "description": json.dumps(header, allow_nan=False),
+    }
+    datasets = {name: group for name, (group, _) in groups.items()}
+    container.write(xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **datasets}), path)
+
+
+def load(path: str | os.PathLike, classes: Iterable[type[Component]] = ()) -> Any:
+    """Read the :class:`Fit` or :class:`Posterior` that ``save`` wrote.
+
+    Nothing in the file is run as code. One that is damaged, foreign or of a newer format raises
+    ``ValueError``.
+
+    Parameters
+    ----------
+    path
+        The file.
+    classes
+        Any families or transitions of your own that the model uses.
+    """
+    own = [classes] if isinstance(classes, type) else list(classes)
+    if not all(isinstance(cls, type) and issubclass(cls, Component) for cls in own):
+        raise ValueError("classes must list families or transitions, as in classes=[MyFamily].")
+    try:
+        return _restore(container.read(path), own)
+    except (FileNotFoundError, PermissionError, IsADirectoryError):
+        raise
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}: {str(error).rstrip('.')}.") from error
+    except Exception as error:
+        # A file can be wrong in any field, and each library has its own way to say so.
+        raise ValueError(f"Cannot load {path}: its contents are malformed ({error!r}).") from error
+
+
+def _restore(groups: Mapping[str, xr.Dataset], classes: Iterable[type]) -> Result:
+    header = json.loads(groups["/"].attrs["description"])
+    recipes = header["recipes"]
+    tables = {
+        name: description.build_table(unpack(groups[f"/{name}"], recipes[name]), labels)
+        for name, labels in header["tables"].items()
+    }
+    model = description.build_model(header["model"], tables["data"], classes)
+    model = model._on(tables["applied"]) if "applied" in tables else model
+    arrays = unpack(groups["/coefficients"], recipes["coefficients"])
+    coefs = description.build_coefficients(model._problem.spec, arrays)
+    saved = header["fit"]
+    optima = tuple(
+        Optimum(values, **{key: decode(value) for key, value in verdict.items()})
+        for values, verdict in zip(coefs, saved["optima"], strict=True)
+    )
+    return Fit(model, Search(optima, saved["failed_starts"]), saved["method"])
