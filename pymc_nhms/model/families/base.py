@@ -40,6 +40,8 @@ class Family(Density):
 
     #: How many earlier regimes the density depends on.
     memory = 0
+    #: Whether regimes are numbered by the main parameter, rather than by :meth:`level`.
+    numbered_by_main = False
 
     def __init__(
         self,

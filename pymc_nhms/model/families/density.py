@@ -85,10 +85,10 @@ class Density(Component):
         return pt.maximum(at - pt.exp(self.logp(predictors, y)), 0.0), at
 
     def graph(self, predictors: Predictors, *data: TensorVariable) -> TensorVariable:
-        """Return log densities (states, steps) of ``y`` where ``observed`` (1, responses, steps)."""
+        """Return log densities (states, steps), from ``y`` and its mask (1, responses, steps)."""
         (y, observed), combined = data, self.combine(predictors)
         if terms := self.terms(y, **self.natural(combined)):
-            return _summed(terms, observed)
+            return summed(terms, observed)
         return pt.switch(observed, self.logp(combined, y), 0).sum(axis=1)
 
     def draw(self, predictors: Predictors) -> TensorVariable:
@@ -96,7 +96,7 @@ class Density(Component):
         return self.distribution(**self.natural(predictors))
 
 
-def _summed(terms: Terms, observed: TensorVariable) -> TensorVariable:
+def summed(terms: Terms, observed: TensorVariable) -> TensorVariable:
     """Add up the terms over the observed responses."""
     coefficients, statistics, parts = [], [], []
     for coefficient, statistic in terms:

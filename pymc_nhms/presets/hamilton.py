@@ -1,0 +1,42 @@
+"""The business-cycle model of Hamilton (1989)."""
+
+from typing import Any
+
+from pymc_nhms.front.model import Model
+from pymc_nhms.model.families import SwitchingMean
+from pymc_nhms.model.formulas import quote
+
+
+def hamilton(
+    data: Any,
+    response: str,
+    order: int,
+    regimes: int = 2,
+    *,
+    switching_ar: bool = False,
+    switching_variance: bool = False,
+    **options: Any,
+) -> Model:
+    """Return an autoregression of ``y[t] - mu[S[t]]`` on its own lags. See :class:`SwitchingMean`.
+
+    The chain starts ``order`` rows before the first scored one.
+
+    Parameters
+    ----------
+    data
+        A table with one row for each step.
+    response
+        The column to model.
+    order
+        The number of lags.
+    regimes
+        The number of regimes, each with its own mean.
+    switching_ar, switching_variance
+        Whether the coefficients of the lags, and the variance, also differ between regimes.
+    **options
+        As for :class:`Model`. ``transition=Logit("~ lag(z, 1)")`` gives Filardo's (1994) model.
+    """
+    switches = {"ar": switching_ar, "sigma": switching_variance}
+    shared = [name for name, is_switching in switches.items() if not is_switching]
+    emission = SwitchingMean(f"{quote(response)} ~ 1", order=order, shared=shared)
+    return Model(data, regimes=regimes, emission=emission, **options)
