@@ -1,5 +1,19 @@
 """Pictures of fits and posteriors. Each function takes ``ax=`` and returns the axes it drew on."""
 
+from pymc_nhms.plots.checks import residuals, validation
+from pymc_nhms.plots.fan import forecast
+from pymc_nhms.plots.moves import transitions
+from pymc_nhms.plots.parameters import estimates, rainfall
 from pymc_nhms.plots.regimes import lag_plot, probabilities, series
 
-__all__ = ["lag_plot", "probabilities", "series"]
+__all__ = [
+    "estimates",
+    "forecast",
+    "lag_plot",
+    "probabilities",
+    "rainfall",
+    "residuals",
+    "series",
+    "transitions",
+    "validation",
+]

@@ -10,6 +10,7 @@ import xarray as xr
 from pymc_nhms.front.result import Result
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.limits import check_count
+from pymc_nhms.model.problem import Problem
 from pymc_nhms.plots import style
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of
 
@@ -52,7 +53,7 @@ class Track:
 
     def label(self, axis: Any, suffix: str = "") -> None:
         """Name the response on an axis, and its levels if it has any."""
-        axis.set_label_text(style.literal(self.name + suffix))
+        style.label(axis, self.name + suffix)
         if self.levels is not None:
             axis.set_ticks(range(len(self.levels)), [style.literal(v, 16) for v in self.levels])
 
@@ -62,6 +63,12 @@ def checked(result: Any) -> Result:
     if not isinstance(result, Result):
         raise ValueError(f"Pass a fit or a posterior, not {type(result).__name__}.")
     return result
+
+
+def is_angle(problem: Problem, response: str) -> bool:
+    """Tell whether a response lies on the circle."""
+    family = next(f for f in problem.spec.needs.families if response in f.responses)
+    return family.parameters[0].link.name == "angle"
 
 
 def as_numbers(column: Any) -> tuple[np.ndarray, pd.Index | None]:
@@ -107,7 +114,12 @@ def series(
         alpha=_SHADE, linewidths=0, transform=ax.get_xaxis_transform(),
     )  # fmt: skip
     ax.add_collection(spells, autolim=False)
-    timeline.line(track.values, color=style.INK)
+    # A line would suggest values between labels, or sweep across the circle at its cut.
+    is_circular = isinstance(result, Result) and is_angle(result._problem, track.name)
+    if is_circular or track.levels is not None:
+        ax.plot(timeline.x, track.values, "o", color=style.INK, markersize=2, markeredgewidth=0)
+    else:
+        timeline.line(track.values, color=style.INK)
     track.label(ax.yaxis)
     style.regime_legend(ax, track.regimes, _SHADE)
     return ax
@@ -170,7 +182,7 @@ def lag_plot(
             scale_units="xy", color=style.FAINT, width=0.003, headwidth=6, headlength=9,
             headaxislength=8,
         )  # fmt: skip
-    palette = np.vstack([style.colours(track.regimes), [0.6, 0.6, 0.6, 1]])
+    palette = np.vstack([style.colours(track.regimes), [0.8, 0.8, 0.8, 1]])
     ax.scatter(
         *points[is_point].T, c=palette[track.path[is_point]], s=12 if is_few else 5, zorder=2,
         alpha=1 if is_few else 0.5, linewidths=0, rasterized=not is_few,

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-_MOST_LABELS, _MOST_DIVIDERS = 10, 60
+_MOST_DIVIDERS, _LABEL_WIDTH, _LETTERS_PER_INCH = 60, 14, 12
 
 
 class Timeline:
@@ -23,6 +23,7 @@ class Timeline:
 
     def __init__(self, ax: "Axes", index: pd.Index) -> None:
         self.ax, self.starts = ax, np.zeros(1, int)
+        self._inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
         if isinstance(index, pd.MultiIndex):
             self.starts = np.flatnonzero(np.diff(index.codes[0], prepend=-1))
         if len(self.starts) > 1:
@@ -49,7 +50,9 @@ class Timeline:
         axis, name = self.ax.xaxis, "time" if times.name is None else times.name
         times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
         if isinstance(times, pd.DatetimeIndex):
-            locator = dates.AutoDateLocator(times.tz, minticks=3, maxticks=9)
+            locator = dates.AutoDateLocator(
+                times.tz, minticks=3, maxticks=max(int(1.6 * self._inches), 7)
+            )
             axis.axis_date(times.tz)
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, times.tz))
@@ -76,14 +79,14 @@ class Timeline:
         if len(self.starts) <= _MOST_DIVIDERS:
             across = ax.get_xaxis_transform()
             ax.vlines(self.starts[1:] - 0.5, 0, 1, FAINT, linewidth=0.7, transform=across)
-        # The sequences under evenly spaced points get labels, so that short ones do not crowd.
-        points = (np.arange(_MOST_LABELS) + 0.5) * len(sequences) / _MOST_LABELS
-        named = np.unique(np.searchsorted(stops, points))
-        named = np.arange(len(stops)) if len(stops) <= _MOST_LABELS else named
-        labels = [literal(name, 20) for name in sequences[self.starts[named]].astype(str)]
-        is_crowded = len(labels) * max(map(len, labels)) > 70
-        slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-        ax.set_xticks((self.starts + stops - 1)[named] / 2, labels, **slant)
+        names = sequences[self.starts].astype(str)
+        letters = min(names.str.len().max(), _LABEL_WIDTH) + 3
+        # Labels are chosen from the left, each far enough from the last not to touch it.
+        gap = len(sequences) * letters / (_LETTERS_PER_INCH * self._inches)
+        centres, named = (self.starts + stops - 1) / 2, [0]
+        while (following := np.searchsorted(centres, centres[named[-1]] + gap)) < len(centres):
+            named.append(int(following))
+        ax.set_xticks(centres[named], [literal(name, _LABEL_WIDTH) for name in names[named]])
         ax.set_xlabel(literal(sequences.name, 60))
         return np.arange(len(sequences), dtype=float)
 

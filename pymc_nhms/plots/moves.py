@@ -1,0 +1,118 @@
+"""Transition probabilities."""
+
+import itertools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_nhms.front.bootstrap import Bootstrap
+from pymc_nhms.front.result import Result
+from pymc_nhms.model.blocks import TO_REGIME
+from pymc_nhms.model.formulas import quote
+from pymc_nhms.plots import style
+from pymc_nhms.plots.regimes import checked
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DASHES = "-", "--", ":", "-."
+
+
+def transitions(
+    result: Result | Bootstrap,
+    over: str | None = None,
+    *,
+    origin: int | None = None,
+    at: Mapping[str, Any] | None = None,
+    level: float | None = 0.95,
+    ax: Any = None,
+) -> Any:
+    """Plot the probability of each move against a covariate, coloured by where it leads.
+
+    Constant transitions are shown as their matrix.
+
+    Parameters
+    ----------
+    result
+        A fit, whose bands come from its standard errors; a bootstrap; or a posterior.
+    over
+        A column, or one lag of it, as in ``"lag(y, 2)"``. By default the first in the formula.
+    origin
+        Show only the moves from this regime.
+    at
+        Values for the other covariates, which are otherwise at their medians.
+    level
+        The probability of the bands, or None for no bands.
+    ax
+        Where to draw. Past two regimes each origin has a panel, so give one axes for each.
+
+    Returns
+    -------
+    The axes, or an array of them if there are several panels.
+    """
+    spec = (result if isinstance(result, Bootstrap) else checked(result))._problem.spec
+    if over is None:
+        over = _first_input(spec.transition.component)
+    curves = result.transition_probabilities(over, at=at, level=0.95 if level is None else level)
+    if over is None:
+        return _matrix(curves["estimate"], ax or style.new_axes(style.SQUARE))
+    dims = [dim for dim in curves["estimate"].dims if dim not in ("value", TO_REGIME)]
+    histories = list(itertools.product(range(spec.regimes), repeat=len(dims)))
+    if origin is not None:
+        style.choose("regime", origin, range(spec.regimes))
+        histories = [history for history in histories if history[-1] == origin]
+    is_one_panel = len(histories) * (spec.regimes - 1) <= 2 or len(histories) == 1
+    groups = [histories] if is_one_panel else [[history] for history in histories]
+    axes = style.panels(ax, len(groups), (5.4, 3.1) if is_one_panel else (3.3, 2.3), 3)
+    for panel, group in zip(axes, groups, strict=True):
+        handles, labels = [], []
+        for dash, history in zip(_DASHES, group, strict=False):
+            for target in sorted(set(range(spec.regimes)) - {history[-1]}):
+                move = curves.isel(dict(zip([*dims, TO_REGIME], [*history, target], strict=True)))
+                look = {"color": style.colours(spec.regimes)[target], "linestyle": dash}
+                handles.append(_curve(panel, move, level is not None, look))
+                labels.append(f"{_named(history)} → {target}")
+        panel.set(ylabel="probability of the move", ylim=(-0.02, 1.02))
+        style.label(panel.xaxis, curves.attrs["over"])
+        style.side_legend(panel, handles, labels)
+    return axes[0] if len(axes) == 1 else axes
+
+
+def _first_input(transition: Any) -> str | None:
+    terms = (term for formula in transition.formulas.values() for term in formula.terms)
+    for name, lag in (pair for term in terms for factor in term for pair in sorted(factor.inputs)):
+        return f"lag({quote(name)}, {lag})" if lag else name
+    return None
+
+
+def _named(history: tuple[int, ...]) -> str:
+    return ", ".join(map(str, history))
+
+
+def _curve(ax: "Axes", move: xr.Dataset, has_band: bool, look: dict[str, Any]) -> Any:
+    x, estimate, lower, upper = (
+        move[name].values for name in ("value", "estimate", "lower", "upper")
+    )
+    if x.dtype.kind == "f" and len(x) > 12:
+        if has_band:
+            ax.fill_between(x, lower, upper, color=look["color"], alpha=0.2, linewidth=0)
+        ax.set_xlim(x[0], x[-1])
+        return ax.plot(x, estimate, **look)[0]
+    # Levels: points, shifted a little so that the intervals do not hide each other.
+    ax.set_xticks(range(len(x)), [style.literal(label, 12) for label in x])
+    ax.set_xlim(-0.5, len(x) - 0.5)
+    shifted = np.arange(len(x)) + 0.08 * ((len(ax.lines) + 1) // 2) * (-1) ** len(ax.lines)
+    if has_band:
+        ax.vlines(shifted, lower, upper, look["color"])
+    return ax.plot(shifted, estimate, "o", color=look["color"])[0]
+
+
+def _matrix(estimate: xr.DataArray, ax: "Axes") -> "Axes":
+    regimes = estimate.shape[-1]
+    histories = itertools.product(range(regimes), repeat=estimate.ndim - 1)
+    table = pd.DataFrame(estimate.values.reshape(-1, regimes), list(map(_named, histories)))
+    style.heat_map(ax, table.rename_axis(index="from regime", columns="to regime"), top=1)
+    return ax
