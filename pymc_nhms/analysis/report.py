@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pymc_nhms.analysis.typesetting import Printable, Report, number
+from pymc_nhms.analysis.typesetting import SEPARATOR, Printable, Report, number
 from pymc_nhms.model.blocks import TO_REGIME, Block
 from pymc_nhms.model.formulas import INTERCEPT
 from pymc_nhms.model.problem import Problem
@@ -43,23 +43,25 @@ def describe(problem: Problem) -> list[tuple[str, str]]:
 
 
 def equations(problem: Problem, coefs: np.ndarray) -> list[str]:
-    """Return one line for each predictor, regime by regime."""
+    """Return one line for each predictor that has terms, and for each row of constants."""
     spec, lines = problem.spec, []
     parts = spec.layout.split(coefs)
     for part in spec.parts:
         blocks = [block for block in part.blocks if not block.hidden]
-        lines += [
-            *part.component.form,
-            *(
-                line
-                for block in blocks
-                for line in _lines(block, parts[block.name], spec.transition.component.scale)
-            ),
-        ]
-    return lines if len(lines) <= _MOST_EQUATIONS else []
+        lines += part.component.form
+        for block in blocks:
+            entries = list(_entries(block, parts[block.name], spec.transition.component.scale))
+            # Constants are short, so a whole row of them shares a line.
+            width = (
+                (block.index.shape[1] if block.width_dim else len(entries))
+                if block.is_constant
+                else 1
+            )
+            lines += map(SEPARATOR.join, itertools.batched(entries, width))
+    return lines if sum(line.count(" = ") for line in lines) <= _MOST_EQUATIONS else []
 
 
-def _lines(block: Block, coefs: np.ndarray, scale: str) -> Iterator[str]:
+def _entries(block: Block, coefs: np.ndarray, scale: str) -> Iterator[str]:
     coords = list(block.coords.values())[: len(block.row_dims) + (block.width_dim is not None)]
     places = itertools.product(*coords)
     values = block.natural(coefs[..., 0]) if block.is_constant else coefs

@@ -14,7 +14,9 @@ _NARROWEST, _WIDEST = 60, 100
 _MOST_ROWS = 80
 # Values in these columns get as many digits as their row's standard error makes meaningful.
 _ESTIMATES = {"estimate", "mean", "median", "lower", "upper"}
-_BEFORE_TERM = re.compile(r" (?=[-+] \d)")
+#: Stands between equations that share a line.
+SEPARATOR = ";  "
+_BREAKS = re.compile(r" (?=[-+] \d)|(?<=; ) ")
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
@@ -115,10 +117,11 @@ def _wrap(text: str, width: int, indent: int) -> str:
 def _wrap_equation(equation: str, width: int) -> str:
     """Break a long equation between its terms, and indent what follows to the right-hand side."""
     indent = min(equation.find(" = ") + 3, 24) if " = " in equation else 4
-    terms = _BEFORE_TERM.split(equation)
+    indent = 0 if SEPARATOR in equation else indent
+    terms = _BREAKS.split(equation)
     if max(map(len, terms)) + indent <= width:
         equation = " ".join(term.replace(" ", _NO_BREAK) for term in terms)
-    return _wrap(equation, width, indent).replace(_NO_BREAK, " ")
+    return _wrap(equation, width, indent).replace(_NO_BREAK, " ").replace(" \n", "\n")
 
 
 def _on_point(cells: Sequence[str]) -> list[str]:
