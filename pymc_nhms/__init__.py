@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 
-from pymc_nhms import datasets, plots
+from pymc_nhms import datasets, plots, presets
 from pymc_nhms.distributions import (
     HiddenMarkov,
     MarkovSwitching,

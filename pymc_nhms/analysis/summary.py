@@ -32,11 +32,15 @@ class Rows:
     def __init__(self, spec: Specification, coefs: np.ndarray) -> None:
         self.spec, self.groups = spec, []
         blocks, labels = {block.label: block for block in spec.blocks}, coordinates(spec)
+        nudged = report(spec, coefs + spec.layout.basis @ np.sin(1 + np.arange(spec.layout.n_free)))
         for name, variable in report(spec, coefs).items():
             sizes = zip(variable.dims, variable.values.shape, strict=True)
             coords = {dim: labels.get(dim, range(size)) for dim, size in sizes}
             names, places = entry_names(name, coords), np.arange(variable.values.size)
-            if name in blocks and not blocks[name].searched:
+            if name not in blocks:
+                # A derived value that no parameter moves is a setting, not an estimate.
+                places = np.flatnonzero(variable.values != nudged[name].values)
+            elif not blocks[name].searched:
                 index = blocks[name].index
                 _, first, counts = np.unique(index, return_index=True, return_counts=True)
                 is_free = index.ravel()[first] >= 0

@@ -34,10 +34,12 @@ def _by_level(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> np.n
     weights = smoothed.reshape(-1, spec.regimes, len(y)).sum(axis=0) * observed
     rows = np.maximum(weights.sum(axis=1), 1e-12)
     level, scale = weighted_moments(spec.emissions[0].component.level(y), weights / rows[:, None])
-    order = np.argsort(level, kind="stable")
+    order, spreads = np.argsort(level, kind="stable"), relative_spreads(spec, coefs)
+    if spreads.size and not spec.emissions[0].blocks[0].is_constant:
+        # What the terms explain is no noise in the level.
+        scale = np.minimum(scale, spreads[:, 0] * y[observed].std())
     variance = (scale**2 / rows)[order]
     is_apart = np.diff(level[order]) > _APART * np.sqrt(variance[1:] + variance[:-1])
-    spreads = relative_spreads(spec, coefs)
     # A shared scale leaves the order by level.
     scale = spreads[:, 0].round(9) if spreads.size else np.zeros(spec.regimes)
     return order[np.lexsort((scale[order], np.cumsum([0, *is_apart])))]

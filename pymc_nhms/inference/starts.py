@@ -28,15 +28,30 @@ class Starts:
         blocks = [block for part in problem.spec.parts for block in part.blocks]
         matrices = {id(m): m for m in map(problem.matrix, blocks) if m is not None}
         self.terms = [row for matrix in matrices.values() for row in matrix if np.ptp(row) > 0]
+        self._scores = [self._level, self._size, self._residual, self._time]
+        self._scores += [self._term, self._slope] if self.terms else []
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        guesses: list[Callable[[], np.ndarray]] = [
-            self._by_level, self._by_size, self._by_residual, self._by_nearest, self._by_time
-        ]  # fmt: skip
-        if self.terms:
-            guesses += [self._by_term, self._by_slope]
+        guesses: list[Callable[[], np.ndarray]] = [self._by_nearest]
+        guesses += [lambda score=score: self._cut(score(), self.regimes) for score in self._scores]  # type: ignore[misc]
         for number in count():
             yield self.from_labels(guesses[number % len(guesses)](), number >= len(guesses))
+
+    def near(self, smoothed: np.ndarray) -> np.ndarray:
+        """Return a start that keeps part of an optimum, from its ``smoothed`` probabilities (S, T).
+
+        One regime is dissolved and another split in two, or two are divided afresh.
+        """
+        chances = smoothed.reshape(-1, self.regimes, smoothed.shape[1]).sum(axis=0)
+        guest, host = self.rng.permutation(self.regimes)[:2]
+        if self.rng.random() < 0.4:
+            chances[host] += chances[guest]
+        chances[guest] = -1.0
+        labels = chances.argmax(axis=0)
+        rows = np.flatnonzero(labels == host)
+        score = self._scores[self.rng.integers(len(self._scores))]()
+        labels[rows] = np.where(self._cut(score[rows], 2), guest, host)
+        return self.from_labels(labels)
 
     def from_labels(self, labels: np.ndarray, shuffled: bool = False) -> np.ndarray:
         """Return a start from a regime for each step.
@@ -78,39 +93,36 @@ class Starts:
         window = min(self.rng.choice([1, 1, 3, 5, 11, 31]), len(score) // 8 + 1)
         return uniform_filter1d(score, window)
 
-    def _cut(self, score: np.ndarray) -> np.ndarray:
+    def _cut(self, score: np.ndarray, groups: int) -> np.ndarray:
         """Split the steps at random quantiles of ``score``."""
-        shares = self.rng.dirichlet(np.full(self.regimes, self.rng.choice([1.0, 4.0, 20.0])))
-        edges = (0.9 * shares + 0.1 / self.regimes).cumsum()[:-1] * len(score)
+        shares = self.rng.dirichlet(np.full(groups, self.rng.choice([0.7, 3.0, 20.0])))
+        edges = (0.94 * shares + 0.06 / groups).cumsum()[:-1] * len(score)
         labels = np.empty(len(score), int)
         labels[np.argsort(score, kind="stable")] = np.searchsorted(edges, np.arange(len(score)))
         return labels
 
+    def _level(self) -> np.ndarray:
+        return self._smooth(self._mix(self.levels))
+
+    def _residual(self) -> np.ndarray:
+        return self._smooth(self._mix(self.residuals))
+
+    def _size(self) -> np.ndarray:
+        return self._smooth(self._mix(np.abs(self.residuals)))
+
     def _term(self) -> np.ndarray:
         return self.terms[self.rng.integers(len(self.terms))]
 
-    def _by_level(self) -> np.ndarray:
-        return self._cut(self._smooth(self._mix(self.levels)))
-
-    def _by_residual(self) -> np.ndarray:
-        return self._cut(self._smooth(self._mix(self.residuals)))
-
-    def _by_size(self) -> np.ndarray:
-        return self._cut(self._smooth(self._mix(np.abs(self.residuals))))
-
-    def _by_term(self) -> np.ndarray:
-        return self._cut(self._term())
-
-    def _by_slope(self) -> np.ndarray:
+    def _slope(self) -> np.ndarray:
         term = self._term()
-        return self._cut(self._smooth(self._mix(self.residuals) * (term - term.mean())))
+        return self._smooth(self._mix(self.residuals) * (term - term.mean()))
 
-    def _by_time(self) -> np.ndarray:
+    def _time(self) -> np.ndarray:
         steps = self.problem.steps
-        progress = np.arange(len(steps)) - np.repeat(steps.starts, steps.lengths)
         if self.rng.random() < 0.5:
-            return self._cut(progress / np.repeat(steps.lengths, steps.lengths))
-        return self._cut(uniform_filter1d(self.rng.random(len(steps)), len(steps) // 20 + 2))
+            progress = np.arange(len(steps)) - np.repeat(steps.starts, steps.lengths)
+            return progress / np.repeat(steps.lengths, steps.lengths)
+        return uniform_filter1d(self.rng.random(len(steps)), len(steps) // 20 + 2)
 
     def _by_nearest(self) -> np.ndarray:
         """Assign each step to the nearest of some steps that lie far apart, as k-means++ does."""

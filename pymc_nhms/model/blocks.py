@@ -148,7 +148,7 @@ class Block:
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
         """Give an array (..., rows, width, terms) the reported dimensions."""
-        return entries.reshape(*entries.shape[:-3], *map(len, self.coords.values()))
+        return entries.reshape((*entries.shape[:-3], *map(len, self.coords.values())))
 
     def report(self, coefs: np.ndarray) -> Reported:
         """Return ``coefs`` (..., rows, width, terms) as users see them."""

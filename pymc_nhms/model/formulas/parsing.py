@@ -68,8 +68,9 @@ def parse_formula(text: str) -> Formula:
         raise ValueError(f"A formula must be text, such as 'y ~ lag(y, 1)', not {text!r}.")
     try:
         return _parse(text)
-    except (FormulaicError, SyntaxError, ValueError, TypeError, RecursionError) as error:
-        reason = str(error).splitlines()[0].rstrip(".") if str(error) else "it is malformed"
+    except Exception as error:  # the parser meets malformed text with errors of many kinds
+        is_telling = isinstance(error, FormulaicError | SyntaxError | ValueError) and str(error)
+        reason = str(error).splitlines()[0].rstrip(".") if is_telling else "it is malformed"
         raise ValueError(f"Cannot use the formula {text[:200]!r}: {reason}.") from None
 
 

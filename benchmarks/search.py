@@ -1,0 +1,78 @@
+"""Does the default fit match the best regular optimum of 200 random starts, on public data?
+
+uv run --group peers benchmarks/search.py [seeds]
+"""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+from statsmodels import datasets
+
+import pymc_nhms as nhms
+from pymc_nhms.inference.climb import climb
+from pymc_nhms.model.likelihood import Likelihood
+
+RANDOM_STARTS = 200
+
+
+def cases():
+    """Yield (name, table, regimes, emission formula, transition formula)."""
+    macro = datasets.macrodata.load_pandas().data
+    macro["growth"] = 100 * np.log(macro.realinv).diff()
+    sunspots = datasets.sunspots.load_pandas().data.eval("y = SUNACTIVITY ** 0.5")
+    months = datasets.elnino.load_pandas().data.drop(columns="YEAR")
+    nino = {"y": (months - months.mean()).to_numpy().ravel()}
+    german = datasets.interest_inflation.load_pandas().data
+    yield "Nile flow", datasets.nile.load_pandas().data, 2, "volume ~ 1", "~ 1"
+    yield "US real interest", macro, 3, "realint ~ 1", "~ 1"
+    yield "US inflation", macro, 3, "infl ~ lag(infl, 1)", "~ 1"
+    yield "US investment", macro, 2, "growth ~ lag(growth, 1)", "~ lag(tbilrate, 1)"
+    yield "US unemployment", macro, 2, "unemp ~ lag(unemp, 1) + lag(unemp, 2)", "~ lag(infl, 1)"
+    yield "Sunspots", sunspots, 2, "y ~ lag(y, 1) + lag(y, 2) + lag(y, 3)", "~ lag(y, 2)"
+    yield "Sunspots", sunspots, 3, "y ~ lag(y, 1) + lag(y, 2)", "~ 1"
+    yield "El Niño", nino, 3, "y ~ lag(y, 1)", "~ 1"
+    yield "El Niño", nino, 4, "y ~ 1", "~ 1"
+    yield "German interest", german, 2, "R ~ lag(R, 1) + Dp", "~ 1"
+
+
+def best_of_random_starts(model):
+    """Scatter starts around the fit with one regime, using nothing of the default search."""
+    likelihood, rng = Likelihood(model._problem), np.random.default_rng(1)
+    layout, regimes = likelihood.layout, model._problem.spec.regimes
+    single = nhms.Model(model._problem.table, **model._arguments | {"regimes": 1}).fit()
+    mean, sigma = list(single._problem.spec.layout.split(single._coefs).values())[:2]
+    best = -np.inf
+    for _ in range(RANDOM_STARTS):
+        coefs = layout.to_coefs(rng.normal(size=layout.n_free))
+        own_mean, own_sigma, moves = layout.split(coefs).values()
+        own_mean[:] = mean + own_mean * np.exp(sigma) / next(iter(layout.blocks.values())).unit
+        own_sigma[:] = sigma + own_sigma / 2 - 0.3
+        moves[..., 0] -= 2 * (1 - np.eye(regimes))
+        found = climb(likelihood, coefs, tolerance=1e-3)
+        if found is not None and found.status == "regular" and found.converged:
+            best = max(best, found.value)
+    return best
+
+
+def main(seeds):
+    warnings.simplefilter("ignore", nhms.FitWarning)
+    print(
+        "| Data | Regimes | Best of 200 | Default fit | Seeds at least as good | Starts | Seconds |"
+    )
+    print("|---|---|---|---|---|---|---|")
+    for name, data, regimes, emission, transition in cases():
+        parts = {"emission": nhms.Normal(emission), "transition": nhms.Logit(transition)}
+        model = nhms.Model(data, regimes=regimes, **parts)
+        target, began = best_of_random_starts(model), time.process_time()
+        fits = [model.fit(seed=seed) for seed in range(seeds)]
+        seconds = (time.process_time() - began) / seeds
+        good = sum(fit.loglik > target - 1e-2 for fit in fits)
+        starts = np.mean([fit.optima.starts.sum() for fit in fits])
+        cells = name, regimes, f"{target:.2f}", f"{fits[0].loglik:.2f}", f"{good} of {seeds}"
+        print("", *cells, f"{starts:.0f}", f"{seconds:.2f}", "", sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 20)
