@@ -7,6 +7,7 @@ import numpy as np
 
 from pymc_nhms.inference.climb import LogPrior
 from pymc_nhms.inference.scaling import step_sizes
+from pymc_nhms.inference.verdict import runaway_logits
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 
@@ -59,5 +60,10 @@ def observed_covariance(
         information = np.reshape(changes, axes.shape) @ axes.T / (2 * _STEP)
     information = np.nan_to_num(information + information.T, posinf=0, neginf=0) / 2
     curvatures, rotation = np.linalg.eigh(information)
-    variances = 1 / np.maximum(curvatures, _FLAT)
-    return Covariance(coefs, rotation.T @ axes, variances, curvatures < _FLAT)
+    directions = rotation.T @ axes
+    if log_prior is None:
+        # The optimiser stops short of a threshold limit, where a trace of curvature is left.
+        runaway = [way for _, way in runaway_logits(likelihood, coefs, likelihood.value(coefs))]
+        directions = np.vstack([directions, *runaway])
+        curvatures = np.append(curvatures, np.zeros(len(runaway)))
+    return Covariance(coefs, directions, 1 / np.maximum(curvatures, _FLAT), curvatures < _FLAT)

@@ -129,7 +129,7 @@ def _points(
     rng: np.random.Generator,
     optima: list[Optimum],
 ) -> Iterator[np.ndarray]:
-    """Yield fresh starts and, after the first few, starts near the best of the ``optima`` so far."""
+    """Yield fresh starts and, after the first few, others near the best of ``optima`` so far."""
     if start is not None:
         yield start
     starts = Starts(likelihood.problem, rng)

@@ -1,5 +1,8 @@
 """Telling a regular optimum from a collapsed one, and from a threshold limit."""
 
+from collections.abc import Iterator
+from functools import lru_cache
+
 import numpy as np
 
 from pymc_nhms.model.likelihood import Likelihood
@@ -32,6 +35,7 @@ def relative_spreads(spec: Specification, coefs: np.ndarray) -> np.ndarray:
     return np.hstack(spreads)
 
 
+@lru_cache(maxsize=1)
 def own_parameters(spec: Specification) -> np.ndarray:
     """Return for each regime the most free parameters that it alone spends on one response."""
     most = np.zeros(spec.regimes)
@@ -64,21 +68,28 @@ def collapse(spec: Specification, coefs: np.ndarray, rows: np.ndarray) -> tuple[
     return "", False
 
 
-def threshold_limit(likelihood: Likelihood, coefs: np.ndarray, loglik: float) -> str:
-    """Say which regime's logits could grow without loss ("" if none could)."""
+def runaway_logits(
+    likelihood: Likelihood, coefs: np.ndarray, loglik: float
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each regime whose logits could grow without loss, and the direction in which."""
     spec = likelihood.problem.spec
     block = spec.transition.blocks[0]
     design = likelihood.problem.matrix(block)
     if design is None or not block.is_free:
-        return ""
+        return
     for row, logits in enumerate(spec.layout.split(coefs)[block.name]):
-        slopes = np.where(np.isinf(logits), 0.0, logits)
+        free = np.where(block.index[row] >= 0, logits, 0.0)
         # Logits that never change sign describe a rare move, not a threshold.
-        predictor = slopes[(block.index[row] >= 0).any(axis=1)] @ design
-        if not ((predictor.min(axis=1) < 0) & (predictor.max(axis=1) > 0)).any():
-            continue
-        steeper = coefs.copy()
-        spec.layout.split(steeper)[block.name][row] *= STEEPER
-        if likelihood.value(steeper) >= loglik - 1e-6:
-            return f"the slopes for leaving regime {row % spec.regimes} run to infinity"
+        predictor = free @ design
+        if ((predictor.min(axis=1) < 0) & (predictor.max(axis=1) > 0)).any():
+            direction = np.zeros_like(coefs)
+            spec.layout.split(direction)[block.name][row] = free
+            if likelihood.value(coefs + (STEEPER - 1) * direction) >= loglik - 1e-6:
+                yield row % spec.regimes, direction
+
+
+def threshold_limit(likelihood: Likelihood, coefs: np.ndarray, loglik: float) -> str:
+    """Say which regime's logits could grow without loss ("" if none could)."""
+    for regime, _ in runaway_logits(likelihood, coefs, loglik):
+        return f"the slopes for leaving regime {regime} run to infinity"
     return ""

@@ -103,9 +103,9 @@ def test_bad_formulas_are_refused(data, formula, message):
 
 
 def test_any_text_gives_a_model_or_our_own_error(data):
-    words = """x z g h y lag(x,1) lag(y) lag( log( C( I( bs( cc( cr( poly( scale( offset( maximum( np.
-        ( ( ) ) ) + + + + - * : / ** ^ , , 0 1 2 3 1e999 . ~ | ` `x` { } [ ] ' " 'a' = df=4 == > %in%
-        contr.sum levels= None True _quoted0_ _state= é \\ # lambda""".split()  # noqa: SIM905
+    words = """x z g h y lag(x,1) lag(y) lag( log( C( I( bs( cc( cr( poly( scale( offset(
+        maximum( np. ( ( ) ) ) + + + + - * : / ** ^ , , 0 1 2 3 1e999 . ~ | ` `x` { } [ ] ' " 'a' =
+        df=4 == > %in% contr.sum levels= None True _quoted0_ _state= é \\ # lambda""".split()  # noqa: SIM905
     rng, built = np.random.default_rng(0), 0
     for _ in range(3000):
         text = " ".join(rng.choice(words, rng.integers(1, 6))).replace("( ", "(")
