@@ -7,13 +7,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
-from scipy.special import logit
 
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.component import Context
 from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Predictors, Terms
-from pymc_nhms.model.families.estimates import inside_unit, normalised
+from pymc_nhms.model.families.estimates import inside_unit
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.supports import COUNTS
 from pymc_nhms.model.formulas import parse_formula, quote
@@ -79,6 +78,6 @@ class GridLeftSteps(LeftSteps):
         observed: np.ndarray,
         weights: np.ndarray,
     ) -> list[np.ndarray]:
-        logits = logit(self.start(y[0], normalised(weights), matrices[2])["support"])
-        guesses = np.median(logits), np.log(np.clip(logits.std(), 0.2, 1.0))
+        # Weights on tens of nodes say little, so every start is the same here.
+        guesses = np.log((matrices[2] + 1) / (y + 0.5)).mean(), np.log(0.5)
         return [*(np.full((1, 1, 1), guess) for guess in guesses), *(b.fixed for b in blocks[2:])]

@@ -89,7 +89,7 @@ class Threshold(Transition):
         return min(DEFAULT_SHARE, 0.5 / regimes) if self.share is None else self.share
 
     def blocks(self, context: Context) -> list[Block]:
-        """Return the candidate terms, the thresholds and, if there are several terms, the choice."""
+        """Return the candidate terms, the thresholds and any choice among the terms."""
         count, design = context.regimes - 1, context.design(self.formulas["transition"])
         if not count or (self.at is not None and len(self.at) != count):
             raise ValueError(
