@@ -1,6 +1,6 @@
 """The best way to cut sorted rows into regimes, by branch and bound.
 
-A *cut* is the number of rows below a threshold. A *box* gives each cut a lowest and a highest value.
+A cut is the number of rows below a threshold. A box gives each cut a lowest and a highest value.
 """
 
 from collections.abc import Callable
