@@ -6,9 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
+import xarray as xr
 
 from pymc_nhms.analysis import report
+from pymc_nhms.analysis.bayes import runs
 from pymc_nhms.front.fit import Fit, FitWarning
+from pymc_nhms.front.posterior import Posterior
+from pymc_nhms.inference.bayes.mode import PosteriorClimber
+from pymc_nhms.inference.bayes.nuts import sampler_options
 from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, LogPrior, Optimum
 from pymc_nhms.inference.estimate import CLIMBERS, estimate
 from pymc_nhms.inference.search import Climber, Search
@@ -16,13 +22,15 @@ from pymc_nhms.model.families import Family
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.parameters import from_params
+from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import specify
+from pymc_nhms.model.symbolic.build import check_samplable, to_pymc
 from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions import Logit, Transition
 
 
-class Model:
+class Model(report.Printable):
     """A Markov-switching model, from a table and formulas.
 
     Parameters
@@ -56,7 +64,8 @@ class Model:
         Condition on at least this many rows of each sequence, so that models with different lags
         score the same rows.
     priors
-        PyMC distributions by parameter name, in the data's units, to replace the default priors.
+        PyMC distributions in the data's units, to replace the default priors, as in
+        ``{"y_sigma": pm.HalfNormal.dist(2), "y_mu_coef[x]": pm.Normal.dist(0, 1)}``.
     """
 
     def __init__(
@@ -81,10 +90,14 @@ class Model:
             "initial": initial, "sequence": sequence, "time": time, "freq": freq, "known": known,
             "hold_back": hold_back,
         }  # fmt: skip
-        self._fixed, self._priors = dict(fixed or {}), dict(priors or {})
+        self._fixed = dict(fixed or {})
         spec, table, steps = specify(data, **self._arguments)
         self._problem = Problem(spec.holding(self._fixed), table, steps)
         self._problem.evidence  # noqa: B018 (checks the known regimes now)
+        #: The table that transforms, levels and default priors are fitted to.
+        self._fitted_table = table
+        self._prior = Prior(self._problem, {} if priors is None else priors)
+        self._priors = self._prior.laws
 
     def _on(self, table: Table) -> "Model":
         """Return the same model on other rows, with its transforms and levels as fitted."""
@@ -94,15 +107,40 @@ class Model:
 
     @property
     def _may_renumber(self) -> bool:
-        return not self._priors
+        return self._prior.is_exchangeable
 
     def _log_prior(self, method: str) -> LogPrior | None:
-        return None
+        return self._prior if method == "map" else None
 
     def _climber(self, method: str) -> Climber:
-        if method not in CLIMBERS:
-            raise ValueError(f"method must be one of {list(CLIMBERS)}, not {method!r}.")
-        return CLIMBERS[method]
+        climbers = CLIMBERS | {"map": PosteriorClimber(self._prior)}
+        if method not in climbers:
+            raise ValueError(f"method must be one of {list(climbers)}, not {method!r}.")
+        return climbers[method]
+
+    def _refuse_effects(self, method: str) -> None:
+        for effect in self._prior.effects:
+            raise ValueError(
+                f"{method}() cannot integrate out the random intercept (1 | {effect.group}). Use "
+                f"sample(), or write C({effect.group}) for one fixed intercept per level."
+            )
+
+    def _modes(self, problem: Problem, start: Mapping | None) -> Search:
+        """Search for the posterior's modes, with any random effects at zero."""
+        check_samplable(self._prior)
+        return estimate(
+            problem,
+            self._climber("map"),
+            start=None if start is None else from_params(problem.spec, start),
+            renumber=start is None and self._may_renumber,
+            rng=np.random.default_rng(0),
+        )
+
+    def _posterior(self, idata: xr.DataTree) -> Posterior:
+        posterior = Posterior(self, idata)
+        if posterior.message:
+            warnings.warn(posterior.message, FitWarning, stacklevel=3)
+        return posterior
 
     def fit(
         self,
@@ -136,6 +174,7 @@ class Model:
         progressbar
             Whether to show progress through the starts.
         """
+        self._refuse_effects("fit")
         search = estimate(
             self._problem,
             self._climber(method),
@@ -153,12 +192,94 @@ class Model:
 
     def loglik(self, params: Mapping) -> float:
         """Return the log-likelihood at ``params``: a Dataset like ``fit.params``, or a dict."""
+        self._refuse_effects("loglik")
         return float(Likelihood(self._problem).value(from_params(self._problem.spec, params)))
 
     def at(self, params: Mapping) -> Fit:
         """Return a :class:`Fit` at ``params``, without estimating anything."""
+        self._refuse_effects("at")
         coefs = from_params(self._problem.spec, params)
         return Fit(self, Search((Optimum(coefs, np.nan, converged=True),)), "given")
 
-    def __repr__(self) -> str:
-        return report.as_text(report.describe(self._problem))
+    def sample(
+        self,
+        draws: int = 1000,
+        *,
+        start: Mapping | None = None,
+        seed: int | np.random.Generator | None = None,
+        **options: Any,
+    ) -> Posterior:
+        """Draw from the posterior by NUTS, with the regimes summed out.
+
+        The chains start dispersed around the best mode. Their draws are aligned, and numbered as a
+        fit's are. A warning reports poor diagnostics, and describes any separate modes.
+
+        Parameters
+        ----------
+        draws
+            The number of draws that each chain keeps.
+        start
+            Parameters like ``fit.params``. The chains start around the mode above them, and the
+            regimes keep their numbering.
+        seed
+            The same as ``random_seed``.
+        **options
+            Arguments of ``pm.sample``, such as ``chains`` (4 by default), ``target_accept`` (0.9),
+            ``tune``, ``cores`` and ``nuts_sampler``: "pymc", "nutpie" or "numpyro".
+        """
+        options = sampler_options(
+            {"draws": check_count("draws", draws), "random_seed": seed} | options
+        )
+        modes = self._modes(self._problem, start).optima
+        idata = runs.by_nuts(self._problem, self._prior, modes, start is None, options)
+        return self._posterior(idata)
+
+    def approximate(
+        self,
+        draws: int = 1000,
+        *,
+        start: Mapping | None = None,
+        widen: bool = True,
+        max_iter: int = 500,
+        seed: int | np.random.Generator | None = None,
+    ) -> Posterior:
+        """Approximate the posterior by variational EM: much quicker than :meth:`sample`.
+
+        The approximation is normal on the link scale, around the best mode. ``idata.bound`` holds
+        the evidence bound at each iteration.
+
+        Parameters
+        ----------
+        draws
+            The number of draws from the approximation.
+        start
+            As for :meth:`sample`.
+        widen
+            Variational EM treats the parameters as independent of the regimes, which makes its
+            intervals too short. By default they are widened to the posterior's own curvature.
+        max_iter
+            The most iterations.
+        seed
+            Varies the draws, not the approximation.
+        """
+        self._refuse_effects("approximate")
+        draws, max_iter = check_count("draws", draws, 2), check_count("max_iter", max_iter)
+        mode, rng = self._modes(self._problem, start).optima[0], np.random.default_rng(seed)
+        options = {"widen": widen, "max_iter": max_iter, "rng": rng}
+        idata = runs.by_variational_em(self._problem, self._prior, mode, draws, **options)
+        return self._posterior(idata)
+
+    def to_pymc(self) -> pm.Model:
+        """Return a new ``pm.Model``, to extend or to sample by hand.
+
+        Its free variables have the names, dims and units of ``fit.params``. Its one observed
+        variable has a log density for each step, and draws whole paths recursively.
+        """
+        return to_pymc(self._problem, self._prior)
+
+    def _lines(self) -> list[tuple[str, str]]:
+        priors = enumerate(self._prior.describe())
+        return [*report.describe(self._problem), *(("" if n else "Priors", p) for n, p in priors)]
+
+    def _report(self) -> report.Report:
+        return report.Report(self._lines())

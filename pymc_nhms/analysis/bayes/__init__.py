@@ -1,0 +1,1 @@
+"""From a posterior's draws to what ArviZ reads, summaries and cross-validation."""

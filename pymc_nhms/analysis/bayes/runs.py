@@ -1,0 +1,60 @@
+"""From a model's modes to the finished draws of its posterior, with a verdict on them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import xarray as xr
+
+from pymc_nhms.analysis.bayes import summary
+from pymc_nhms.analysis.bayes.groups import to_idata
+from pymc_nhms.inference.bayes import variational
+from pymc_nhms.inference.bayes.diagnosis import weigh_modes
+from pymc_nhms.inference.bayes.labels import aligned
+from pymc_nhms.inference.bayes.nuts import Target, run_nuts
+from pymc_nhms.inference.climb import Optimum
+from pymc_nhms.inference.verdict import COLLAPSED
+from pymc_nhms.model.priors import Prior
+from pymc_nhms.model.problem import Problem
+
+NUTS, VARIATIONAL = "nuts", "variational"
+
+
+def by_nuts(
+    problem: Problem,
+    prior: Prior,
+    optima: Sequence[Optimum],
+    renumber: bool,
+    options: dict[str, Any],
+) -> xr.DataTree:
+    """Sample around the first of ``optima``. The verdict is the posterior group's ``message``."""
+    mode, effects = optima[0].coefs, prior.effects
+    draws, groups = run_nuts(Target(problem, prior, mode), options)
+    flat = aligned(problem, prior, draws.reshape(-1, draws.shape[2]), mode, renumber)
+    draws = flat.reshape(draws.shape)
+
+    table = summary.summarise(effects, draws, 0.95, is_chain=True)
+    messages = [summary.chain_message(table, groups["sample_stats"]["diverging"].to_numpy())]
+    if not effects:
+        is_doubtful = table["r_hat"].max() > summary.MOST_R_HAT
+        modes = weigh_modes(problem, prior, optima, draws, is_doubtful, renumber)
+        messages = [*messages, summary.modes_message(effects, modes, table), _collapse(optima[0])]
+    groups["posterior"].attrs |= {"method": NUTS, "message": " ".join(filter(None, messages))}
+    return to_idata(problem, effects, draws, groups)
+
+
+def by_variational_em(
+    problem: Problem, prior: Prior, mode: Optimum, draws: int, **options: Any
+) -> xr.DataTree:
+    """Approximate the posterior around ``mode``. The bound's course is the group ``bound``."""
+    coefs, values, converged = variational.approximate(problem, prior, mode.coefs, draws, **options)
+    stalled = "" if converged else "The evidence bound was still rising: raise max_iter."
+    attrs = {"method": VARIATIONAL, "message": " ".join(filter(None, [stalled, _collapse(mode)]))}
+    bound = xr.Dataset({"bound": ("iteration", values)})
+    groups = {"posterior": xr.Dataset(attrs=attrs), "bound": bound}
+    return to_idata(problem, prior.effects, coefs[None], groups)
+
+
+def _collapse(mode: Optimum) -> str:
+    if mode.status != COLLAPSED:
+        return ""
+    return f"At the best mode {mode.problem}: consider fewer regimes."

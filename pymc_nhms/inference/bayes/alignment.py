@@ -1,0 +1,141 @@
+"""Undoing label switching: each draw's regimes are renumbered to resemble the other draws'."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import xarray as xr
+
+from pymc_nhms.model.blocks import REGIME, TO_REGIME
+
+# With more regimes, draws move by one exchange at a time rather than by any permutation.
+_MOST_PERMUTED = 5
+_MOST_ROUNDS = 100
+
+
+def candidate_orders(regimes: int) -> list[np.ndarray]:
+    """Return the renumberings that are tried, other than the identity."""
+    if regimes <= _MOST_PERMUTED:
+        return [np.array(order) for order in itertools.permutations(range(regimes))][1:]
+    same = np.arange(regimes)
+    pairs = itertools.combinations(same, 2)
+    return [np.select([same == i, same == j], [j, i], same) for i, j in pairs]
+
+
+def best_orders(
+    features: np.ndarray,
+    columns: Callable[[np.ndarray], np.ndarray],
+    candidates: Sequence[np.ndarray],
+    regimes: int,
+    pivot: np.ndarray,
+) -> np.ndarray:
+    """Return for each draw the order (n, K) in which regime ``order[k]`` becomes k.
+
+    This is k-means with one cluster and its own variances: draws take the
+    order that brings them nearest the mean, which begins at ``pivot`` (p,). ``columns(order)`` says
+    where each of the ``features`` (n, p) comes from under an order.
+    """
+    moves = np.array([np.arange(regimes), *candidates])
+    sources = np.array([columns(order) for order in moves])
+    orders = np.tile(moves[0], (len(features), 1))
+    # At first each feature is scaled as it is over all the regimes together.
+    overall = features.var(axis=0)[sources].mean(axis=0) + features.mean(axis=0)[sources].var(
+        axis=0
+    )
+    overall = np.where(overall > 0, overall, 1.0)
+    mean, variance = pivot, overall
+    for number in range(_MOST_ROUNDS):
+        costs = [(features[:, source] - mean) ** 2 @ (1 / variance) for source in sources]
+        best = np.argmin(costs, axis=0)
+        if number and not best.any():
+            break
+        features = np.take_along_axis(features, sources[best], axis=1)
+        orders = np.take_along_axis(orders, moves[best], axis=1)
+        mean, variance = features.mean(axis=0), features.var(axis=0) + 1e-9 * overall
+    return orders
+
+
+def align_regimes[T: (xr.DataTree, xr.Dataset)](
+    idata: T, dims: str | Sequence[str] = (REGIME, TO_REGIME), *, by: str | None = None
+) -> T:
+    """Undo label switching in the draws of any PyMC model.
+
+    Every variable along ``dims`` takes part, and is renumbered. That is right when the model treats
+    its regimes alike, and each regime's parameters lie along those dimensions. Logits must be
+    against staying or against nothing, not against one fixed regime.
+
+    Parameters
+    ----------
+    idata
+        The result of ``pm.sample``, or a Dataset over ``chain`` and ``draw``.
+    dims
+        The dimensions that run over the regimes. Those that no variable has are ignored.
+    by
+        Regimes are numbered by the rising mean of this variable, or of its first entry for each
+        regime. By default, the first variable that has just one of ``dims``.
+
+    Returns
+    -------
+    A copy of ``idata`` with the ``posterior`` group renumbered.
+    """
+    draws = idata["posterior"].to_dataset() if isinstance(idata, xr.DataTree) else idata
+    wanted = [dims] if isinstance(dims, str) else list(dims)
+    dims = [dim for dim in wanted if dim in draws.dims]
+    if len({draws.sizes[dim] for dim in dims}) != 1:
+        raise ValueError(
+            f"dims must name the regimes' dimensions, of one length, not {wanted}. The draws have "
+            f"{dict(draws.sizes)}; name others in the model with dims=."
+        )
+    regimes, shape = draws.sizes[dims[0]], (draws.sizes["chain"], draws.sizes["draw"])
+    along = {n: v.transpose("chain", "draw", ...) for n, v in draws.items() if {*dims} & {*v.dims}}
+    axes = {n: [v.dims.index(d) - 2 for d in dims if d in v.dims] for n, v in along.items()}
+    choices = [name for name in along if len(axes[name]) == 1]
+    if by is not None and by not in choices:
+        raise ValueError(f"by must be one of {choices}, not {by!r}.")
+
+    features = np.hstack([v.to_numpy().reshape(np.prod(shape), -1) for v in along.values()]) * 1.0
+    edges = np.cumsum([0, *(v[0, 0].size for v in along.values())])
+    spots = {
+        name: np.arange(first, stop).reshape(along[name].shape[2:])
+        for name, first, stop in zip(along, edges, edges[1:], strict=False)
+    }
+
+    def columns(order: np.ndarray) -> np.ndarray:
+        return np.concatenate([_reordered(spots[n], axes[n], order).ravel() for n in along])
+
+    finite = np.where(np.isfinite(features), features, 0.0)
+    pivot = np.median(finite[: shape[1]], axis=0)
+    pivot = finite[np.abs((finite - pivot) / (finite.std(axis=0) + 1e-300)).sum(axis=1).argmin()]
+    orders = best_orders(finite, columns, candidate_orders(regimes), regimes, pivot)
+    if choices:
+        name = by or choices[0]
+        levels = features[:, np.moveaxis(spots[name], axes[name][0], 0).reshape(regimes, -1)[:, 0]]
+        orders = orders[:, np.take_along_axis(levels, orders, axis=1).mean(axis=0).argsort()]
+    features = by_order(features, orders, lambda rows, order: rows[:, columns(order)])
+
+    moved = {
+        n: v.copy(data=features[:, spots[n]].reshape(v.shape).astype(v.dtype))
+        for n, v in along.items()
+    }
+    if not isinstance(idata, xr.DataTree):
+        return draws.assign(moved)
+    result = idata.copy()
+    result["posterior"] = draws.assign(moved)
+    return result
+
+
+def by_order(
+    draws: np.ndarray, orders: np.ndarray, relabel: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Apply ``relabel(draws, order)`` to each group of draws that share one of ``orders``."""
+    result = np.empty_like(draws)
+    distinct, group = np.unique(orders, axis=0, return_inverse=True)
+    for number, order in enumerate(distinct):
+        result[group == number] = relabel(draws[group == number], order)
+    return result
+
+
+def _reordered(array: np.ndarray, axes: Sequence[int], order: np.ndarray) -> np.ndarray:
+    for axis in axes:
+        array = array.take(order, axis)
+    return array

@@ -1,0 +1,75 @@
+"""What is wrong with a set of chains, in words: separate modes above all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from pymc_nhms.inference.bayes.mode import PosteriorClimber, laplace_axes
+from pymc_nhms.inference.climb import ROUGH, Optimum
+from pymc_nhms.inference.estimate import numbered
+from pymc_nhms.inference.verdict import REGULAR
+from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.priors import Prior
+from pymc_nhms.model.problem import Problem
+
+_PROBES_PER_CHAIN = 10
+_SAME_MODE = 0.02
+# A mode this far below the best in log density is not weighed.
+_FAR_BELOW = 10.0
+# A mode matters from this share of the posterior.
+NOTABLE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A mode, its ``mass`` by the normal approximation, and each chain's share of draws near it."""
+
+    coefs: np.ndarray
+    value: float
+    mass: float
+    shares: np.ndarray
+
+
+def weigh_modes(
+    problem: Problem,
+    prior: Prior,
+    optima: Sequence[Optimum],
+    draws: np.ndarray,
+    always: bool,
+    renumber: bool,
+) -> list[Mode]:
+    """Return the modes that the search met or that ``draws`` (chains, n, size) climb to.
+
+    Unless ``always``, return none if the first of ``optima`` has no rival.
+    """
+    likelihood, climber, best = Likelihood(problem), PosteriorClimber(prior), optima[0]
+    known = [best, *(o for o in optima[1:] if o.status == REGULAR and o.converged)]
+    known = [optimum for optimum in known if optimum.value > best.value - _FAR_BELOW]
+    if len(known) == 1 and not always:
+        return []
+    probes = draws[:, np.linspace(0, draws.shape[1] - 1, _PROBES_PER_CHAIN).astype(int)]
+    ends = np.full(probes.shape[:2], -1)
+    for place in np.ndindex(ends.shape):
+        found = climber(likelihood, probes[place], ROUGH)
+        if found is None:
+            continue
+        same = [
+            n for n, optimum in enumerate(known) if abs(optimum.value - found.value) < _SAME_MODE
+        ]
+        ends[place] = same[0] if same else len(known)
+        known += [] if same else [found]
+
+    free = np.unique(problem.spec.layout.owner, return_index=True)
+    free = free[1][free[0] >= 0]
+    volumes = [
+        np.linalg.slogdet(laplace_axes(likelihood, prior, o.coefs)[:, free])[1] for o in known
+    ]
+    if renumber and prior.is_exchangeable:
+        known = [numbered(problem, optimum) for optimum in known]
+    masses = softmax(np.add([optimum.value for optimum in known], volumes))
+    return [
+        Mode(optimum.coefs, optimum.value, mass, (ends == number).mean(axis=1))
+        for number, (optimum, mass) in enumerate(zip(known, masses, strict=True))
+    ]

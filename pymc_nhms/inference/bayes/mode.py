@@ -1,0 +1,58 @@
+"""The mode of the posterior, and the normal approximation there."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, Optimum, climb
+from pymc_nhms.inference.scaling import step_sizes
+from pymc_nhms.inference.verdict import REGULAR, THRESHOLD_LIMIT
+from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.priors import Prior
+
+NUDGE = 1e-3
+# No direction is taken for wider than this many of the standard errors with known regimes.
+_WIDEST = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class PosteriorClimber:
+    """Climbs the likelihood times the ``prior``, as :func:`climb` does the likelihood."""
+
+    prior: Prior
+
+    def __call__(
+        self,
+        likelihood: Likelihood,
+        coefs: np.ndarray,
+        tolerance: float = FINE,
+        max_iter: int = DEFAULT_MAX_ITER,
+    ) -> Optimum | None:
+        start = self.prior.supported(likelihood.layout.constrained(coefs))
+        found = climb(likelihood, start, tolerance, max_iter, self.prior)
+        if found is not None and found.status == THRESHOLD_LIMIT and found.converged:
+            # Steeper slopes would raise the likelihood, but the prior holds them.
+            return replace(found, status=REGULAR, problem="")
+        return found
+
+
+def laplace_axes(likelihood: Likelihood, prior: Prior, coefs: np.ndarray) -> np.ndarray:
+    """Return independent directions (free, size) at a mode, each one standard deviation long."""
+
+    def gradient(point: np.ndarray) -> np.ndarray:
+        likelihood.value(point)
+        return likelihood.gradient() + prior(point)[1]
+
+    with np.errstate(all="ignore"):
+        sizes = step_sizes(likelihood, coefs, likelihood.smoothed(coefs))
+        axes = (likelihood.layout.basis @ np.diag(sizes)).T
+        changes = [gradient(coefs - NUDGE * axis) - gradient(coefs + NUDGE * axis) for axis in axes]
+    return whitened(axes, np.reshape(changes, axes.shape) @ axes.T / (2 * NUDGE))[0]
+
+
+def whitened(axes: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return new axes in which ``information`` is the identity, and the matrix that makes them."""
+    curvatures, rotation = np.linalg.eigh(np.nan_to_num(information + information.T) / 2)
+    # The symmetric root stays nearest to the parameters, whose tails differ.
+    mixing = rotation / np.sqrt(np.maximum(np.abs(curvatures), _WIDEST**-2)) @ rotation.T
+    return mixing @ axes, mixing

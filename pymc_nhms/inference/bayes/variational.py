@@ -1,0 +1,112 @@
+"""Variational EM: the best posterior with normal parameters that are independent of the regimes.
+
+Means over the parameters are taken on one fixed set of points, so the evidence bound is an ordinary
+function. The regime step maximises it exactly, and a parameter step is taken only if it gains.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import ortho_group
+
+from pymc_nhms.inference.bayes.mode import laplace_axes, whitened
+from pymc_nhms.inference.bayes.space import Space
+from pymc_nhms.inference.expectation import CompleteData, Path
+from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.priors import Prior
+from pymc_nhms.model.problem import Problem
+
+_LEAST_GAIN = 1e-4
+_HALVINGS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """The points ``mean + noise @ directions`` of a :class:`Space`, for standard normal noise."""
+
+    mean: np.ndarray
+    directions: np.ndarray
+
+
+class Bound:
+    """The evidence bound of one problem, with the regimes' law at its best."""
+
+    def __init__(self, problem: Problem, space: Space) -> None:
+        self.space, self.complete = space, CompleteData(problem)
+        # Exact for cubics. Turned at random, so that no one parameter meets far-out values.
+        size = space.size
+        turn = ortho_group.rvs(size, random_state=0) if size > 1 else np.ones((1, 1))
+        self.noise = np.sqrt(size) * np.vstack([turn, -turn])
+
+    def __call__(self, normal: Normal) -> tuple[float, Path]:
+        """Return the bound, and the regimes' probabilities: the regime step."""
+        coefs, densities = self.space.to_coefs(normal.mean + self.noise @ normal.directions)
+        totals = self.complete.log_weights(coefs[0])
+        for point in coefs[1:]:
+            totals = Path(*map(np.add, totals, self.complete.log_weights(point)))
+        evidence, chances = self.complete.expect(Path(*(total / len(coefs) for total in totals)))
+        entropy = np.linalg.slogdet(normal.directions)[1]
+        entropy += self.space.size * np.log(2 * np.pi * np.e) / 2
+        return evidence + densities.mean() + entropy, chances
+
+    def newton(self, normal: Normal, chances: Path) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean gradient and curvature of the complete log posterior, in the noise."""
+        points = normal.mean + self.noise @ normal.directions
+        slopes = [self.complete.expected(c, chances)[1] for c in self.space.to_coefs(points)[0]]
+        gradients = self.space.pullback(points, np.array(slopes)) @ normal.directions.T
+        # Stein's identity gives the mean Hessian from gradients alone.
+        return gradients.mean(axis=0), -self.noise.T @ gradients / len(points)
+
+
+@np.errstate(all="ignore")
+def maximise_bound(bound: Bound, normal: Normal, max_iter: int) -> tuple[Normal, list[float], bool]:
+    """Return the best normal, the bound at each iteration, and whether it has levelled off."""
+    value, chances = bound(normal)
+    for _ in range(_HALVINGS):
+        if not np.isfinite(value):
+            normal = Normal(normal.mean, normal.directions / 4)
+            value, chances = bound(normal)
+    if not np.isfinite(value):
+        raise ValueError("The evidence bound is not finite near the mode. Use sample().")
+    values, identity = [value], np.eye(len(normal.mean))
+    for _ in range(max_iter):
+        gradient, curvature = bound.newton(normal, chances)
+        for length in 0.5 ** np.arange(_HALVINGS):
+            blend = (1 - length) * identity + length * curvature
+            directions, mixing = whitened(normal.directions, blend)
+            trial = Normal(normal.mean + length * (mixing @ gradient) @ directions, directions)
+            value, trial_chances = bound(trial)
+            if value > values[-1]:
+                break
+        else:
+            return normal, values, True
+        normal, chances = trial, trial_chances
+        values.append(value)
+        if values[-1] - values[-2] < _LEAST_GAIN:
+            return normal, values, True
+    return normal, values, False
+
+
+def approximate(
+    problem: Problem,
+    prior: Prior,
+    mode: np.ndarray,
+    draws: int,
+    widen: bool,
+    max_iter: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, list[float], bool]:
+    """Return coefficients (draws, size), the bound at each iteration, and whether it converged.
+
+    Independence of the regimes makes the normal too narrow. With ``widen``, the draws take their
+    covariance from the curvature of the posterior itself, in the directions where that is wider.
+    """
+    space = Space(prior)
+    laplace = Normal(*space.locate(mode, laplace_axes(Likelihood(problem), prior, mode)))
+    normal, values, converged = maximise_bound(Bound(problem, space), laplace, max_iter)
+    directions = normal.directions
+    if widen:
+        _, ratios, turn = np.linalg.svd(np.linalg.solve(directions.T, laplace.directions.T).T)
+        directions = np.maximum(ratios, 1)[:, None] * turn @ directions
+    points = normal.mean + rng.standard_normal((draws, space.size)) @ directions
+    return space.to_coefs(points)[0], values, converged

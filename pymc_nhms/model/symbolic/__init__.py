@@ -1,0 +1,1 @@
+"""A formula model in PyTensor and PyMC: its likelihood as one graph, and its ``pm.Model``."""
