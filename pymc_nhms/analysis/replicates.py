@@ -114,7 +114,9 @@ def _batch[R](
     responses = []
     for family in problem.spec.needs.families:
         for name, observed in zip(family.responses, family.read(table), strict=True):
-            values = np.where(np.isnan(observed), np.nan, drawn.history[name])
+            # A draw that diverged must fail its refit, and not pass for a missing value.
+            values = np.where(np.isnan(drawn.history[name]), np.inf, drawn.history[name])
+            values[:, np.isnan(observed)] = np.nan
             responses.append((name, family, values))
     for draw, own in enumerate(rng.spawn(size)):
         columns = {

@@ -1,15 +1,20 @@
 """The result of a parametric bootstrap."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pymc_nhms.analysis.bootstrap import Refits, percentile_summary
+from pymc_nhms.analysis.dynamics import Quantity
+from pymc_nhms.analysis.report import Printable, Report
+from pymc_nhms.front.dynamics import Dynamics
 from pymc_nhms.model.parameters import to_dataset
 from pymc_nhms.model.problem import Problem
 
 
-class Bootstrap:
+class Bootstrap(Dynamics, Printable):
     """The result of :meth:`Fit.bootstrap`.
 
     Attributes
@@ -21,7 +26,7 @@ class Bootstrap:
 
     def __init__(self, problem: Problem, coefs: np.ndarray, refits: Refits) -> None:
         self._problem, self._coefs, self._refits = problem, coefs, refits
-        self.counts = refits.counts
+        self._draws, self.counts = refits.coefs, refits.counts
 
     @property
     def params(self) -> xr.Dataset:
@@ -32,7 +37,11 @@ class Bootstrap:
         """Return each parameter's ``estimate``, ``bias``, ``se`` and percentile interval."""
         return percentile_summary(self._problem.spec, self._coefs, self._refits, level)
 
-    def __repr__(self) -> str:
+    def _bands(self, function: Callable, quantity: Quantity, level: float) -> np.ndarray:
+        """Put the fit's own estimate between the replicates' quantiles."""
+        _, lower, upper = super()._bands(function, quantity, level)
+        return np.array([quantity.natural(function(self._coefs[None])[0]), lower, upper])
+
+    def _report(self) -> Report:
         counts = ", ".join(f"{count:,} {kind}" for kind, count in self.counts.items() if count)
-        table = self.summary().to_string(float_format="{:.4g}".format)
-        return f"Parametric bootstrap: {counts}\n\n{table}"
+        return Report([("Parametric bootstrap", counts)], table=self.summary())

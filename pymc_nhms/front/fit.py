@@ -1,21 +1,26 @@
 """A model at one set of parameters."""
 
 import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import ndtri
 
 from pymc_nhms.analysis import report
 from pymc_nhms.analysis.bootstrap import bootstrap
+from pymc_nhms.analysis.dynamics import Quantity
 from pymc_nhms.analysis.information import Covariance, observed_covariance
-from pymc_nhms.analysis.summary import wald_summary
+from pymc_nhms.analysis.profile import profile_intervals
+from pymc_nhms.analysis.sandwich import sandwich_covariance
+from pymc_nhms.analysis.summary import check_level, wald_summary
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.result import Result
 from pymc_nhms.inference import verdict
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER
+from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, Optimum
 from pymc_nhms.inference.estimate import numbered, polished
 from pymc_nhms.inference.search import Climber, Search
 from pymc_nhms.model.likelihood import Likelihood
@@ -43,7 +48,7 @@ class FitWarning(UserWarning):
     """A fit has not converged, has a collapsed regime or has run to a threshold limit."""
 
 
-class Fit(Result):
+class Fit(Result, report.Printable):
     """The result of :meth:`Model.fit` or :meth:`Model.at`.
 
     Attributes
@@ -121,15 +126,51 @@ class Fit(Result):
     def _covariance(self) -> Covariance:
         return observed_covariance(self._problem, self._coefs, self.model._log_prior(self.method))
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
+    def summary(
+        self, level: float = 0.95, *, errors: Literal["observed", "sandwich"] = "observed"
+    ) -> pd.DataFrame:
         """Return each parameter's ``estimate``, ``se``, and interval (``lower``, ``upper``).
 
-        Standard errors come from the observed information. Intervals are formed on the link scale,
-        so they stay within the parameter's range. If a standard error does not exist, a column
-        ``note`` says why.
+        Standard errors come from the "observed" information or, if the model may be wrong, from
+        the "sandwich". Intervals are formed on the link scale, so they stay within the parameter's
+        range. If a standard error does not exist, a column ``note`` says why.
         """
-        problem = self._search.optima[0].problem
-        return wald_summary(self._problem.spec, self._coefs, self._covariance, level, problem)
+        if errors not in ("observed", "sandwich"):
+            raise ValueError(f"errors must be 'observed' or 'sandwich', not {errors!r}.")
+        covariance, problem = self._covariance, self._search.optima[0].problem
+        if errors == "sandwich":
+            covariance = sandwich_covariance(self._problem, covariance)
+        return wald_summary(self._problem.spec, self._coefs, covariance, level, problem)
+
+    def _bands(self, function: Callable, quantity: Quantity, level: float) -> np.ndarray:
+        """Apply the delta method to the log-odds."""
+        reach = ndtri(check_level(level)) * self._covariance.standard_errors(function)
+        centre = function(self._draws)[0]
+        return quantity.natural(np.array([centre, centre + reach, centre - reach]))
+
+    def profile(
+        self,
+        parameters: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        *,
+        n_jobs: int | None = None,
+        progressbar: bool | None = None,
+    ) -> pd.DataFrame:
+        """Return each parameter's ``estimate`` and profile-likelihood interval.
+
+        ``parameters`` names rows of :meth:`summary`, or whole variables; by default all. An end
+        that the likelihood never rules out is the end of the parameter's range. The other
+        arguments are as in :meth:`bootstrap`.
+        """
+        if self.method == "given" or not self.converged:
+            raise ValueError("A profile starts from a maximum: use a converged fit of these rows.")
+        prior = self.model._log_prior(self.method)
+        return profile_intervals(
+            self._problem, self._covariance, prior, parameters, level, n_jobs, progressbar
+        )
+
+    def _applied(self, model: "Model") -> "Fit":
+        return Fit(model, Search((Optimum(self._coefs, np.nan, converged=True),)), "given")
 
     @property
     def _refitter(self) -> Climber:
@@ -176,7 +217,6 @@ class Fit(Result):
         lines = [*report.describe(self._problem), ("Method", method), ("Log-likelihood", score)]
         return [*lines, ("Warning", self.message)] if self.message else lines
 
-    def __repr__(self) -> str:
-        table = self.summary().to_string(float_format="{:.4g}".format)
-        equations = "\n".join(report.equations(self._problem, self._coefs))
-        return "\n\n".join(filter(None, [report.as_text(self._lines()), equations, table]))
+    def _report(self) -> report.Report:
+        equations = report.equations(self._problem, self._coefs)
+        return report.Report(self._lines(), equations, self.summary())

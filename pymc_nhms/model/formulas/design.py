@@ -185,12 +185,14 @@ class Design:
             for factors in itertools.product(*itertools.starmap(of, parts))
         ]
 
-    def evaluate(self, source: Source, size: int) -> np.ndarray:
+    def evaluate(
+        self, source: Source, size: int, only: Collection[Encoder] | None = None
+    ) -> np.ndarray:
         """Return the matrix (columns, ``size``) on the rows that ``source`` reads."""
         check_array(f"The columns of {self.formula.text!r}", len(self.names), size)
         matrix = np.empty((len(self.names), size))
         with np.errstate(all="ignore"):
-            for row, column in zip(matrix, self.columns(source), strict=True):
+            for row, column in zip(matrix, self.columns(source, only=only), strict=True):
                 row[:] = column
         return matrix
 

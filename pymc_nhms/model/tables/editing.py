@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.model.tables.columns import read_column
 from pymc_nhms.model.tables.table import Column, Table
 from pymc_nhms.model.tables.times import following_times
 
@@ -26,27 +27,62 @@ def take_rows(table: Table, rows: np.ndarray) -> Table:
     )
 
 
+def spans(first: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return ``lengths[i]`` consecutive numbers from each ``first[i]``, end to end."""
+    if len(first) == 1:
+        return np.arange(first[0], first[0] + lengths[0])
+    return np.arange(lengths.sum()) + np.repeat(first - (lengths.cumsum() - lengths), lengths)
+
+
+def sequence_lengths(table: Table) -> np.ndarray:
+    """Return the number of rows in each sequence."""
+    return np.diff(table.starts, append=len(table))
+
+
+def sequence_numbers(table: Table) -> np.ndarray:
+    """Return the number of each row's sequence, from 0."""
+    return np.cumsum(table.positions == 0) - 1
+
+
 def blank_rows(table: Table, times: pd.Index, sequences: pd.Index | None) -> Table:
     """Return empty rows with the columns of ``table``."""
-    nowhere = np.full(len(times), -1)
     columns = {
-        name: pd.api.extensions.take(column, nowhere, allow_fill=True)
+        name: np.full(len(times), np.nan)
+        if isinstance(column, np.ndarray)
+        else pd.Categorical.from_codes(np.full(len(times), -1), dtype=column.dtype)
         for name, column in table.columns.items()
     }
     return Table(columns, times, sequences, _positions(sequences, len(times)), table.is_timed)
 
 
+def with_labels_filled(table: Table) -> Table:
+    """Fill the columns that only repeat each row's sequence or numeric time, such as a trend."""
+    is_numbered = table.is_timed and table.times.dtype.kind in "iuf"
+    labels = [table.sequences, table.times if is_numbered else None]
+    names = {str(i.name): i for i in labels if i is not None and i.name in table.columns}
+    return table.with_columns({name: read_column(pd.Series(i)) for name, i in names.items()})
+
+
 def following_rows(table: Table, counts: np.ndarray | int, freq: Any = None) -> Table:
     """Return ``counts`` empty rows for each sequence, at the times that follow its last."""
-    starts = table.starts
+    starts, lengths, times = table.starts, sequence_lengths(table), table.times
     counts = np.broadcast_to(counts, len(starts))
-    runs = []
-    for first, stop, count in zip(starts, [*starts[1:], len(table)], counts, strict=True):
-        own = table.times[first:stop]
-        is_ordered = table.is_timed or (own.dtype.kind in "iu" and (np.diff(own) == 1).all())
-        runs.append(following_times(own if is_ordered else pd.RangeIndex(len(own)), count, freq))
+    gaps = np.diff(times)[table.positions[1:] > 0] if times.dtype.kind in "iu" else None
+    if gaps is not None and (gaps == 1).all() and freq in (None, 1):
+        later = pd.Index(spans(times.to_numpy()[starts + lengths - 1] + 1, counts))
+    elif not table.is_timed:
+        later = pd.Index(spans(lengths, counts))
+    else:
+        # A sequence of one row has no gap of its own, and takes the longest sequence's.
+        longest = times[starts[lengths.argmax()] :][: lengths.max()]
+        runs = []
+        for first, length, count in zip(starts, lengths, counts, strict=True):
+            own = times[first : first + length]
+            own = own if length > 1 else longest + (own[-1] - longest[-1])
+            runs.append(following_times(own, count, freq))
+        later = runs[0].append(runs[1:])
     sequences = None if table.sequences is None else table.sequences[starts].repeat(counts)
-    return blank_rows(table, runs[0].append(runs[1:]).rename(table.times.name), sequences)
+    return with_labels_filled(blank_rows(table, later.rename(times.name), sequences))
 
 
 def _join_columns(pieces: Sequence[Column]) -> Column:
@@ -58,9 +94,11 @@ def _join_columns(pieces: Sequence[Column]) -> Column:
 def append_rows(table: Table, later: Table) -> tuple[Table, np.ndarray]:
     """Return the table with each sequence continued by ``later``, and which rows came from that."""
     columns = {name: _join_columns([v, later.columns[name]]) for name, v in table.columns.items()}
-    order, sequences = np.arange(len(table) + len(later)), None
-    if table.sequences is not None:
-        sequences = table.sequences.append(later.sequences)
-        order = np.argsort(pd.factorize(sequences)[0], kind="stable")
-    joined = Table(columns, table.times.append(later.times), sequences, order, table.is_timed)
+    times = table.times.append(later.times).rename(table.times.name)
+    order = np.arange(len(times))
+    if table.sequences is None:
+        return Table(columns, times, None, order, table.is_timed), order >= len(table)
+    sequences = table.sequences.append(later.sequences)
+    order = np.argsort(pd.factorize(sequences)[0], kind="stable")
+    joined = Table(columns, times, sequences, order, table.is_timed)
     return take_rows(joined, order), order >= len(table)

@@ -1,0 +1,167 @@
+"""Forecasts: simulation onwards from the law of the regime given the data so far."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_nhms.analysis.continuation import answered, continued, last_marked
+from pymc_nhms.analysis.decoding import chains, check_possible
+from pymc_nhms.analysis.simulation import check_rows, thinned, to_dataset, variable_name
+from pymc_nhms.analysis.windows import as_if_drawn, require, step_inputs, windows
+from pymc_nhms.kernels.chain import Chain
+from pymc_nhms.model.families import Family
+from pymc_nhms.model.families.supports import ANGLES
+from pymc_nhms.model.generate import Generator, transition_logits
+from pymc_nhms.model.generate.predictors import Predictors
+from pymc_nhms.model.limits import check_count
+from pymc_nhms.model.problem import Problem
+from pymc_nhms.model.specification import Specification
+from pymc_nhms.model.steps import plan_steps
+from pymc_nhms.model.tables import Table
+from pymc_nhms.model.tables.editing import (
+    append_rows,
+    following_rows,
+    sequence_lengths,
+    sequence_numbers,
+    spans,
+    take_rows,
+)
+
+DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
+
+
+def forecast(
+    problem: Problem,
+    coefs: np.ndarray,
+    steps: int | None,
+    data: Any,
+    draws: int,
+    seed: Any,
+    quantiles: Sequence[float] | None,
+) -> xr.Dataset:
+    """Draw the rows after each sequence's last; summarise them too if there are ``quantiles``."""
+    rng, draws, spec = np.random.default_rng(seed), check_count("draws", draws), problem.spec
+    levels = None if quantiles is None else _checked(quantiles)
+    table, is_new = _future_table(problem, steps, data)
+    # Rows at the end that lack the responses which feed back are drawn too, and not reported.
+    is_past = answered(table, spec.needs.responses) if spec.has_feedback else ~is_new
+    first = last_marked(table, is_past) + 1
+    lengths = table.starts + sequence_lengths(table) - first
+    drawn_rows = spans(first, lengths)
+    filled = as_if_drawn(table, spec.needs, drawn_rows)
+    require(filled, step_inputs(spec.needs), drawn_rows, spec.needs.responses)
+
+    coefs = thinned(coefs, draws, rng)
+    past = take_rows(table, spans(table.starts, first - table.starts + 1))
+    laws = predicted_laws(spec, past, past.starts + first - table.starts, coefs)
+    window, rows = windows(spec, table, first, lengths)
+    drawn, wanted = Generator(window, coefs, draws, rng).run(laws), is_new[rows]
+    responses = {name: values[:, wanted] for name, values in drawn.responses.items()}
+    result = to_dataset(problem, table, rows[wanted], drawn.states[:, wanted], responses)
+    if levels is None:
+        return result
+    chances = _regime_probabilities(window, coefs, laws, drawn.states)[wanted]
+    return _with_summary(result, problem, chances, levels)
+
+
+def predicted_laws(
+    spec: Specification, table: Table, rows: np.ndarray, coefs: np.ndarray
+) -> np.ndarray:
+    """Return the law (draws, rows, S) of the state on ``rows``, given the rows before each."""
+    steps = plan_steps(as_if_drawn(table, spec.needs, rows), spec.needs)
+    places = np.full(len(table), -1)
+    places[steps.rows[steps.shown]] = np.flatnonzero(steps.shown)
+    if (places[rows] < 0).any():
+        raise ValueError(
+            f"The model has no regime on {table.describe_row(rows[places[rows].argmin()])}: too "
+            "few complete rows come before it."
+        )
+    problem, laws = Problem(spec, table, steps), np.empty((len(coefs), len(rows), spec.states))
+    for law, chain in zip(laws, chains(problem, coefs), strict=True):
+        check_possible(problem, chain.terms())
+        law[:] = chain.predicted()[:, places[rows]].T
+    return laws
+
+
+def is_amount(family: Family, table: Table, name: str) -> bool:
+    """Tell whether a response lies on a line, as means and quantiles need: no label or angle."""
+    is_label = isinstance(table.columns[name], pd.Categorical) or hasattr(family, "levels")
+    return not is_label and family.support.description != ANGLES.description
+
+
+def _checked(quantiles: Sequence[float]) -> np.ndarray:
+    levels = np.atleast_1d(np.asarray(quantiles, float))
+    if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+        raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
+    return levels
+
+
+def _future_table(problem: Problem, steps: int | None, data: Any) -> tuple[Table, np.ndarray]:
+    """Return the sequences that are forecast, with their future rows, and which rows those are."""
+    spec, table = problem.spec, problem.table
+    if steps is None and data is None:
+        raise ValueError("A forecast needs steps, or the future rows as data=.")
+    steps = None if steps is None else check_rows(steps, len(table.starts))
+    if data is None:
+        return append_rows(table, following_rows(table, steps or 0, spec.columns.freq))
+    table, is_new = continued(problem, data, optional=spec.columns.names)
+    owners = sequence_numbers(table)
+    fitted = np.bincount(owners, ~is_new).astype(int)
+    given = sequence_lengths(table) - fitted
+    if not fitted.all() and table.sequences is not None:
+        raise ValueError(
+            f"data has the {table.sequences.name} {table.sequences[table.starts[fitted.argmin()]]}"
+            ", which the fit has not. To forecast another sequence, apply the fit to its past."
+        )
+    wanted = given if steps is None else steps * (given > 0)
+    kept = np.flatnonzero(table.positions < ((fitted + wanted) * (given > 0))[owners])
+    # Whatever the future rows say about responses and regimes is left out.
+    source, take = np.where(is_new[kept], -1, kept), pd.api.extensions.take
+    hidden = [name for name in (*spec.needs.responses, spec.columns.known) if name is not None]
+    blanked = {name: take(table.columns[name], source, allow_fill=True) for name in hidden}
+    table = take_rows(table, kept).with_columns(blanked)
+    if (lacking := np.maximum(wanted - given, 0)[given > 0]).any():
+        table, _ = append_rows(table, following_rows(table, lacking, spec.columns.freq))
+    return table, table.positions >= fitted[given > 0][sequence_numbers(table)]
+
+
+def _regime_probabilities(
+    window: Problem, coefs: np.ndarray, laws: np.ndarray, states: np.ndarray
+) -> np.ndarray:
+    """Return (steps, K): exact, unless the moves depend on responses that are yet to come."""
+    spec, steps, moves = window.spec, window.steps, window.spec.transition
+    if any(name in spec.needs.responses for name, _ in moves.component.inputs):
+        chances = np.array([(states % spec.regimes == k).mean(axis=0) for k in range(spec.regimes)])
+        chances[:, steps.starts] = _by_regime(laws.mean(axis=0).T, spec)
+        return chances.T
+    count, total = len(coefs), len(steps)
+    predictors = Predictors(window, coefs, count).at(moves.blocks, np.arange(total))
+    logits = transition_logits(moves, predictors)
+    logits = np.tile(logits, (spec.states // len(logits), 1, count * total // logits.shape[2]))
+    starts = (total * np.arange(count)[:, None] + steps.starts).ravel()
+    with np.errstate(divide="ignore"):
+        first = np.log(laws).reshape(-1, spec.states)
+    chain = Chain(np.zeros((spec.states, count * total)), logits, first, starts, normalise=True)
+    return _by_regime(chain.predicted(), spec).reshape(-1, count, total).mean(axis=1).T
+
+
+def _by_regime(laws: np.ndarray, spec: Specification) -> np.ndarray:
+    return laws.reshape(-1, spec.regimes, laws.shape[1]).sum(axis=0)
+
+
+def _with_summary(
+    result: xr.Dataset, problem: Problem, chances: np.ndarray, levels: np.ndarray
+) -> xr.Dataset:
+    added: dict[str, Any] = {"regime_probability": (("time", "regime_number"), chances)}
+    for family in problem.spec.needs.families:
+        for name in (n for n in family.responses if is_amount(family, problem.table, n)):
+            values = result[variable_name(name)].to_numpy()
+            method: Any = "inverted_cdf" if family.support.is_discrete else "linear"
+            cuts = np.quantile(values, levels, axis=0, method=method)
+            added[f"{name}_mean"] = "time", values.mean(axis=0)
+            added[f"{name}_quantile"] = ("quantile", "time"), cuts
+    coords = {"quantile": levels, "regime_number": np.arange(problem.spec.regimes)}
+    return result.assign(added).assign_coords(coords)

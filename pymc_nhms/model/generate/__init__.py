@@ -1,0 +1,6 @@
+"""Draws of regimes and responses, in which each simulated value feeds the steps after it."""
+
+from pymc_nhms.model.generate.functions import numpy_function, transition_logits
+from pymc_nhms.model.generate.generator import Draws, Generator
+
+__all__ = ["Draws", "Generator", "numpy_function", "transition_logits"]
