@@ -19,13 +19,24 @@ def _advanced(emission: TensorVariable, rngs: list[Variable]) -> list[Variable]:
     return [updates.get(rng, rng) for rng in rngs]
 
 
+def _per_step(process: Process, inputs: Inputs, parts: tuple) -> list[TensorVariable]:
+    """Return the covariates, and then whichever of the emission and logits have a time axis."""
+    emission, logits = parts
+    timed = [emission] * process.timed_emission + [logits] * process.timed_transition
+    return [*inputs.covariates, *timed]
+
+
+def length(process: Process, inputs: Inputs, parts: tuple) -> TensorVariable:
+    """Return T. Per-step inputs decide it, so that new covariates alone resize a prediction."""
+    per_step = _per_step(process, inputs, parts)
+    return per_step[0].shape[0] if per_step and not process.is_panel else inputs.steps
+
+
 def draw(process: Process, inputs: Inputs) -> tuple[list[Variable], TensorVariable]:
     """Return the advanced generators and one draw (T, *event), whose own values are its lags."""
     placeholders = process.placeholders()
-    emission, logits = process.step(placeholders, inputs)
-    timed = [emission] * process.timed_emission + [logits] * process.timed_transition
-    per_step = [*inputs.covariates, *timed]
-    steps = per_step[0].shape[0] if per_step and not process.is_panel else inputs.steps
+    emission, logits = parts = process.step(placeholders, inputs)
+    per_step, steps = _per_step(process, inputs, parts), length(process, inputs, parts)
     # A scan stops quietly at its shortest sequence.
     per_step = [pt.specify_shape(x, (steps, *[None] * (x.ndim - 1))) for x in per_step]
 

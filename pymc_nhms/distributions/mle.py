@@ -13,7 +13,8 @@ import xarray as xr
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors, explicit_graph_inputs
 from pytensor.tensor.type import discrete_dtypes
 
 from pymc_nhms.distributions.graphs import INTERPRETED
@@ -76,6 +77,7 @@ def find_mle(
         By default the model in context.
     start : mapping, optional
         Starting values by variable name, on the natural scale, in place of the model's own.
+        The ``params`` of an earlier result will do.
     starts : int, optional
         The number of climbs: by default 1 with ``start``, and else 20. All but the first begin
         at a random point near the starting values.
@@ -87,7 +89,8 @@ def find_mle(
     Returns
     -------
     MaximumLikelihood
-        Variables that the likelihood does not read, such as hyperparameters, are left out.
+        It covers the free variables that the likelihood reads (so no hyperparameters), and the
+        ``pm.Deterministic`` functions of them.
     """
     model = pm.modelcontext(model)
     starts = (20 if start is None else 1) if starts is None else starts
@@ -102,9 +105,13 @@ def find_mle(
         raise ValueError(f"find_mle needs continuous parameters; sum out or fix {discrete}")
 
     values, point = [model.rvs_to_values[rv] for rv in free], _starting_point(model, start)
-    (loglik, *natural), vector = join_nonshared_inputs(
-        point, [loglik, *model.replace_rvs_by_values(free)], values
-    )
+    candidates = [*free, *model.deterministics]
+    reported = {
+        variable.name: graph
+        for variable, graph in zip(candidates, model.replace_rvs_by_values(candidates), strict=True)
+        if graph.dtype not in discrete_dtypes and _is_function_of(graph, values)
+    }
+    (loglik, *natural), vector = join_nonshared_inputs(point, [loglik, *reported.values()], values)
     loglik = rewrite_pregrad(loglik)
     objective = compile_graph([vector], [loglik, pt.grad(loglik, vector)], trust_input=True)
     origin = np.concatenate([point[value.name].ravel() for value in values])
@@ -122,13 +129,22 @@ def find_mle(
             "starts= or a larger max_iter=",
             stacklevel=2,
         )
-    return _report(model, free, compile_graph([vector], natural, mode=INTERPRETED), best)
+    return _report(model, list(reported), compile_graph([vector], natural, mode=INTERPRETED), best)
+
+
+def _is_function_of(graph: Variable, values: list[Variable]) -> bool:
+    inputs = set(explicit_graph_inputs(graph))
+    return bool(inputs) and inputs <= set(values)
 
 
 def _starting_point(model: pm.Model, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
     """Return the starting values on the unconstrained scale."""
     start = {} if start is None else start
     by_name = {rv.name: rv for rv in model.free_RVs}
+    if isinstance(start, xr.Dataset) and set(start) & set(by_name):
+        start = start.drop_vars(
+            [variable.name for variable in model.deterministics], errors="ignore"
+        )
     if unknown := sorted(set(start) - set(by_name)):
         raise ValueError(f"start names {unknown}, but the free variables are {sorted(by_name)}")
     given = {by_name[name]: np.asarray(start[name], by_name[name].dtype) for name in start}
@@ -147,7 +163,7 @@ def _starting_point(model: pm.Model, start: Mapping[str, Any] | None) -> dict[st
     return {value.name: array for value, array in zip(model.value_vars, arrays, strict=True)}
 
 
-def _report(model: pm.Model, free: list, to_natural: Any, best: Maximum) -> MaximumLikelihood:
+def _report(model: pm.Model, names: list[str], to_natural: Any, best: Maximum) -> MaximumLikelihood:
     """Label the estimates, and carry their covariance to the natural scale."""
 
     def flat(point: np.ndarray) -> np.ndarray:
@@ -161,11 +177,11 @@ def _report(model: pm.Model, free: list, to_natural: Any, best: Maximum) -> Maxi
         errors = np.sqrt(((slopes @ best.covariance) * slopes).sum(axis=1))
         errors[slopes[:, best.idle].any(axis=1)] = np.nan
     params, se = xr.Dataset(), xr.Dataset()
-    for rv, estimate in zip(free, estimates, strict=True):
-        named = model.named_vars_to_dims.get(rv.name) or [None] * estimate.ndim
-        dims = [dim or f"{rv.name}_dim_{axis}" for axis, dim in enumerate(named)]
+    for name, estimate in zip(names, estimates, strict=True):
+        named = model.named_vars_to_dims.get(name) or [None] * estimate.ndim
+        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
         coords = {dim: list(model.coords[dim]) for dim in dims if model.coords.get(dim)}
-        params[rv.name] = xr.DataArray(estimate, coords, dims)
+        params[name] = xr.DataArray(estimate, coords, dims)
         error, errors = np.split(errors, [estimate.size])
-        se[rv.name] = params[rv.name].copy(data=error.reshape(estimate.shape))
+        se[name] = params[name].copy(data=error.reshape(estimate.shape))
     return MaximumLikelihood(params, se, best.value, int((~best.idle).sum()), best.converged)

@@ -62,7 +62,7 @@ def _original_logits(rows: TensorVariable) -> TensorVariable | None:
         case MakeVector() if len(operands) == 2:
             for position, (one, other) in enumerate((operands, operands[::-1])):
                 if _is_complement(other, one) and (logit := _logit_of(one)) is not None:
-                    return pt.stack([0.0, logit] if position else [logit, 0.0])
+                    return pt.switch(np.arange(2) == position, logit, 0.0)
     return None
 
 

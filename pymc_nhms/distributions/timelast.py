@@ -15,10 +15,14 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, LogSumExp, Softmax
-from pytensor.tensor.subtensor import Subtensor
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+# Up to this many terms a plain sum is as fast as BLAS, and compiles seconds sooner.
+LARGEST_FUSED_PRODUCT = 2
 
 
 def over_time(
@@ -58,7 +62,7 @@ def _apply(node: Apply, operands: list[Variable]) -> list[Variable]:
             return [op.clone(axis=axis)(first)]
         case Softmax() | LogSoftmax() | LogSumExp():
             return [op(first)]
-        case Subtensor() if not any(timed[1:]):
+        case Subtensor() | AdvancedSubtensor() if not any(timed[1:]):
             return [op(*operands)]
         case Shape():
             return [pt.stack(tuple(first.shape)[:-1]) if first.ndim > 1 else pt.zeros(0, "int64")]
@@ -72,6 +76,10 @@ def _apply(node: Apply, operands: list[Variable]) -> list[Variable]:
             return [pt.join(op.axis, *_same_steps(padded(), operands[timed.index(True)]))]
         case Dot() | Blockwise(core_op=Dot()):
             return [_product(*padded())]
+        case Blockwise(core_op=SolveTriangular(b_ndim=1) as solve) if not timed[0]:
+            # The steps become the columns of one right-hand side, as in a multivariate normal.
+            options = {"lower": solve.lower, "unit_diagonal": solve.unit_diagonal}
+            return [pt.linalg.solve_triangular(*operands, b_ndim=2, **options)]
     return _time_first(node, operands, timed)
 
 
@@ -86,10 +94,12 @@ def _same_steps(parts: list[TensorVariable], model: TensorVariable) -> list[Tens
 
 def _product(left: TensorVariable, right: TensorVariable) -> TensorVariable:
     """Multiply (..., m, k, T) by (..., k, n, T), where either T can be 1."""
-    if left.broadcastable[-1] and right.broadcastable[-2]:
-        return (left[..., 0] @ right[..., 0, :])[..., None, :]
-    if right.broadcastable[-1] and left.broadcastable[-3]:
-        return (right[..., 0].mT @ left[..., 0, :, :])[..., None, :, :]
+    inner = left.type.shape[-2] or right.type.shape[-3]
+    if inner is None or inner > LARGEST_FUSED_PRODUCT:
+        if left.broadcastable[-1] and right.broadcastable[-2]:
+            return (left[..., 0] @ right[..., 0, :])[..., None, :]
+        if right.broadcastable[-1] and left.broadcastable[-3]:
+            return (right[..., 0].mT @ left[..., 0, :, :])[..., None, :, :]
     return (left[..., None, :] * right[..., None, :, :, :]).sum(axis=-3)
 
 

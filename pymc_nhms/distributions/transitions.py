@@ -40,11 +40,8 @@ def logit_transition(logits: TensorLike, floor: TensorLike | None = None) -> Ten
     logits = pt.specify_shape(logits, (*[None] * (len(shape) - 2), *shape[-2:]))
     regimes = shape[-2]
     if 1 < shape[-1] < regimes:
-        logits = pt.switch(
-            np.tri(regimes, dtype=bool),
-            pt.concatenate([logits, logits[..., :1]], axis=-1),
-            pt.concatenate([logits[..., :1], logits], axis=-1),
-        )
+        origin, destination = np.indices((regimes, regimes))
+        logits = logits[..., origin, destination - (destination >= origin)]
     logits = pt.switch(np.eye(regimes, dtype=bool), 0.0, logits)
     if floor is not None:
         logits = _with_floor(logits, floor, regimes)

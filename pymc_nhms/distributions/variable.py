@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
-from pymc_nhms.distributions.draws import draw
+from pymc_nhms.distributions.draws import draw, length
 from pymc_nhms.distributions.likelihood import one_step_terms
 from pymc_nhms.distributions.process import Inputs, Process
 
@@ -64,8 +64,12 @@ def _switching_logprob(op: SwitchingRV, values: list, *flat: Variable, **_: Any)
 def _switching_support_point(op: SwitchingRV, rv: TensorVariable, *flat: Variable) -> Variable:
     inputs = op.process.unpack(flat)
     arguments = [inputs.presample[0, ::-1], *(covariate[0] for covariate in inputs.covariates)]
-    point = support_point(op.process.step(arguments, inputs)[0])
-    return pt.broadcast_to(point[:, 0] if op.process.timed_emission else point[0], rv.shape)
+    parts = op.process.step(arguments, inputs)
+    point, shape = (
+        support_point(parts[0]),
+        (length(op.process, inputs, parts), *op.process.event_shape),
+    )
+    return pt.broadcast_to(point[:, 0] if op.process.timed_emission else point[0], shape)
 
 
 @_change_dist_size.register(SwitchingRV)

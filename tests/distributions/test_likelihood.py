@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -192,7 +194,7 @@ def test_vector_autoregression():
 
     density = [
         [stats.multivariate_normal(MEANS[k] + slopes[k] @ a, COVS[k]).logpdf(b) for k in (0, 1)]
-        for a, b in zip(PAIRS[:-1], PAIRS[1:], strict=True)
+        for a, b in pairwise(PAIRS)
     ]
     matrices = np.array([[[1 - a, a], [b, 1 - b]] for a, b in expit(PAIRS[:-1])])
     found = observed_terms(MarkovSwitching, step, presample=PAIRS[:1], observed=PAIRS[1:])

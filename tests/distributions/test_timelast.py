@@ -15,6 +15,7 @@ FUNCTIONS = {
     "stacks": lambda x: pt.concatenate([pt.stack([1.0, x[0, 0]]), A[0, 0], x[1]]),
     "matrix by vector": lambda x: A @ x[0] + pt.dot(A[0], x[1]),
     "vector by matrix": lambda x: x[0] @ A,
+    "few terms": lambda x: A[..., :2] @ pt.specify_shape(x, (3, 3))[0, :2],
     "both vary": lambda x: x @ x + A[0] @ x + x @ A[1],
     "shapes": lambda x: pt.ones(x.shape) * x.shape[0] + pt.specify_shape(x, (3, 3)),
     "index arrays": lambda x: x[[0, 2], [1, 1]] + pt.as_tensor(A[0, 0])[pt.argmax(x[0])],

@@ -16,7 +16,7 @@ NEVER = -np.inf
 
 
 def both_backends(build, *arrays):
-    """Return the output and the gradients of a weighted sum of it, from JAX and from the kernels."""
+    """Return the output and the gradients of a weighted sum of it, from JAX and the kernels."""
     inputs = [pt.tensor(shape=array.shape) for array in arrays]
     output = build(*inputs)
     weights = np.random.default_rng(0).uniform(0.5, 2, output.type.shape)

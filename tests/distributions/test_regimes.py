@@ -1,0 +1,69 @@
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+import xarray as xr
+from scipy import stats
+from scipy.special import softmax
+
+from pymc_nhms.distributions import HiddenMarkov, recover_regimes
+from pymc_nhms.ops import chain_loglik, forward_loglik
+from tests import enumeration
+from tests.distributions.reference import all_paths, stationary
+
+pytestmark = pytest.mark.usefixtures("interpreted")
+
+P = np.array([[0.8, 0.2], [0.3, 0.7]])
+Y = np.array([0.2, 1.5, np.nan, 0.6])
+
+
+@pytest.fixture(scope="module")
+def model():
+    with pm.Model() as model:
+        HiddenMarkov("y", pm.Normal.dist([0, 2], pm.HalfNormal("sigma")), P, observed=Y)
+    return model
+
+
+def path_chances(sigma):
+    density = np.nan_to_num(stats.norm.logpdf(Y[:, None], [0, 2], sigma))
+    paths, weights = all_paths(density, P, stationary(P))
+    return paths, softmax(weights)
+
+
+def test_smoothed_probabilities_follow_each_draw(model):
+    sigma = np.array([[0.5, 1.0, 2.0], [3.0, 0.7, 1.2]])
+    found = recover_regimes(xr.Dataset({"sigma": (("chain", "draw"), sigma)}), model)["y_smoothed"]
+    for index in np.ndindex(sigma.shape):
+        paths, chance = path_chances(sigma[index])
+        np.testing.assert_allclose(found[index][:, 1], chance @ paths)
+
+
+def test_path_frequencies_match_enumeration():
+    n = 20_000
+    with pm.Model() as model:
+        emission, sequence = pm.Normal.dist([0, 2]), np.repeat(np.arange(n), 4)
+        HiddenMarkov("y", emission, P, sequence=sequence, observed=np.tile(Y, n))
+    paths = recover_regimes(xr.Dataset(), model, random_seed=0)["y_regime"].to_numpy()
+    counts = np.bincount(paths.reshape(n, 4) @ [8, 4, 2, 1])
+    assert stats.chisquare(counts, n * path_chances(1.0)[1]).pvalue > 1e-3
+
+
+def test_potentials_and_chains_of_higher_order():
+    rng = np.random.default_rng(0)
+    emission, moves, initial = (rng.normal(size=shape) for shape in [(4, 3), (4, 2), (1, 4)])
+    with pm.Model() as model:
+        scaled = pm.Normal("scale") * emission
+        pm.Potential("second", chain_loglik(scaled, moves, initial, [0]))
+        pm.Potential("first", forward_loglik(scaled.T[:, :2], moves[:2], pt.zeros(2)))
+    found = recover_regimes(xr.Dataset({"scale": 1.0}), model)
+    states = enumeration.posterior(emission, moves, initial[0])[0]
+    np.testing.assert_allclose(found["second_smoothed"][:, 1], states[1] + states[3])
+    regimes = enumeration.posterior(emission[:2], moves[:2], np.zeros(2))[0]
+    np.testing.assert_allclose(found["first_smoothed"], regimes.T)
+
+
+def test_refusals(model):
+    with pytest.raises(ValueError, match="no draws of"):
+        recover_regimes(xr.Dataset(), model)
+    with pytest.raises(ValueError, match="var_names must be among"):
+        recover_regimes(xr.Dataset(), model, var_names=["sigma"])
