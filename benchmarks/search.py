@@ -4,11 +4,11 @@ uv run --group peers benchmarks/search.py [seeds]
 """
 
 import sys
-import time
 import warnings
 
 import numpy as np
 from statsmodels import datasets
+from timing import header, row
 
 import pymc_nhms as nhms
 from pymc_nhms.inference.climb import climb
@@ -58,20 +58,21 @@ def best_of_random_starts(model):
 
 def main(seeds):
     warnings.simplefilter("ignore", nhms.FitWarning)
-    print(
-        "| Data | Regimes | Best of 200 | Default fit | Seeds at least as good | Starts | Seconds |"
-    )
-    print("|---|---|---|---|---|---|---|")
+    header("Data", "Regimes", "Best of 200", "Default fit", "Seeds at least as good", "Starts")
     for name, data, regimes, emission, transition in cases():
         parts = {"emission": nhms.Normal(emission), "transition": nhms.Logit(transition)}
         model = nhms.Model(data, regimes=regimes, **parts)
-        target, began = best_of_random_starts(model), time.process_time()
-        fits = [model.fit(seed=seed) for seed in range(seeds)]
-        seconds = (time.process_time() - began) / seeds
+        target, fits = best_of_random_starts(model), [model.fit(seed=seed) for seed in range(seeds)]
         good = sum(fit.loglik > target - 1e-2 for fit in fits)
         starts = np.mean([fit.optima.starts.sum() for fit in fits])
-        cells = name, regimes, f"{target:.2f}", f"{fits[0].loglik:.2f}", f"{good} of {seeds}"
-        print("", *cells, f"{starts:.0f}", f"{seconds:.2f}", "", sep=" | ", flush=True)
+        row(
+            name,
+            regimes,
+            f"{target:.2f}",
+            f"{fits[0].loglik:.2f}",
+            f"{good} of {seeds}",
+            f"{starts:.0f}",
+        )
 
 
 if __name__ == "__main__":

@@ -2,11 +2,14 @@ import json
 import os
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 
 import pymc_nhms as nhms
+
+matplotlib.use("agg")
 
 
 @pytest.fixture(scope="session")
