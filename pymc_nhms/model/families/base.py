@@ -42,6 +42,8 @@ class Family(Density):
     memory = 0
     #: Whether regimes are numbered by the main parameter, rather than by :meth:`level`.
     numbered_by_main = False
+    #: A sentence to add to the warning about a collapsed fit.
+    collapse_advice = ""
 
     def __init__(
         self,
@@ -219,11 +221,3 @@ class Family(Density):
 
 def _on(columns: Mapping[str, np.ndarray], seen: np.ndarray) -> dict[str, np.ndarray]:
     return {name: values[:, seen] for name, values in columns.items()}
-
-
-def resolved(width: np.ndarray) -> np.ndarray:
-    """Return a width that has no units, as zero where rounding would stall its further fall.
-
-    Gamma, Beta and von Mises densities are differences of terms that grow as 1 / width ** 2.
-    """
-    return np.where(width > 2e-5, width, 0.0)

@@ -14,9 +14,10 @@ from scipy import stats
 
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.component import Context
-from pymc_nhms.model.families.base import Family, Guess, resolved
+from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Predictors, Terms
 from pymc_nhms.model.families.parameter import Parameter
+from pymc_nhms.model.families.spikes import barrier, resolved
 from pymc_nhms.model.families.supports import ANGLE_ROUNDING, ANGLES
 from pymc_nhms.model.formulas import Formula, parse_formula, quote
 from pymc_nhms.model.links import IDENTITY, LOG
@@ -122,7 +123,8 @@ class VonMises(Family):
 
     def terms(self, y: TensorVariable, cos: Any, sin: Any) -> Terms:
         _, kappa = _polar(cos, sin)
-        return [(cos, pt.cos(y)), (sin, pt.sin(y)), (-kappa - pt.log(2 * np.pi * i0e(kappa)), 1)]
+        constant = barrier(kappa) - kappa - pt.log(2 * np.pi * i0e(kappa))
+        return [(cos, pt.cos(y)), (sin, pt.sin(y)), (constant, 1)]
 
     def cdf(self, predictors: Predictors, y: TensorVariable) -> tuple[Any, Any]:
         at = _from_minus_pi(y, *_polar(**self.natural(predictors)))

@@ -11,11 +11,12 @@ from pytensor.tensor import TensorVariable
 from scipy.special import gammaincc
 
 from pymc_nhms.model.blocks import Block, Reported
-from pymc_nhms.model.families.base import Family, Guess, resolved
+from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Predictors, Terms
 from pymc_nhms.model.families.estimates import inside_unit, normalised
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.positive import Gamma, gamma_start, gamma_terms, shape_and_rate
+from pymc_nhms.model.families.spikes import resolved
 from pymc_nhms.model.families.supports import NON_NEGATIVE
 from pymc_nhms.model.links import LOG, LOGIT
 from pymc_nhms.model.tables import Table
@@ -33,11 +34,15 @@ class HurdleGamma(Family):
         As for :class:`Family`.
     wet
         Amounts under this count as 0, and the Gamma is truncated there, so that none is simulated.
-        ``mu`` and ``sigma`` are then the mean and standard deviation before truncation.
+        ``mu`` and ``sigma`` are then the mean and standard deviation before truncation, and the mean
+        of the wet amounts is reported as ``wet_mean``.
     """
 
     parameters = (*Gamma.parameters, Parameter("psi", LOGIT))
     support = NON_NEGATIVE
+    collapse_advice = (
+        "A gauge's smallest step often causes this: count small amounts as dry, as with wet=1."
+    )
 
     def __init__(self, formula: str, *, wet: float | None = None, **options: Any) -> None:
         super().__init__(formula, **options)
@@ -110,6 +115,17 @@ class HurdleGamma(Family):
             variation = np.sqrt((1 + 1 / alpha) * second * tail / first**2 - 1)
         return np.where(tail > _LEAST_TAIL, resolved(variation), 0.0)
 
+    def derived(
+        self, blocks: Sequence[Block], coefs: Sequence[np.ndarray]
+    ) -> Mapping[str, Reported]:
+        if not (self.wet and blocks[0].is_constant and blocks[1].is_constant):
+            return {}
+        mu, sigma = blocks[0].report(coefs[0]), blocks[1].report(coefs[1])
+        with np.errstate(all="ignore"):
+            alpha, beta = shape_and_rate(mu.values, sigma.values)
+            gain = gammaincc(alpha + 1, beta * self.wet) / gammaincc(alpha, beta * self.wet)
+        return {self.prefixed("wet_mean"): Reported(mu.dims, mu.values * gain, LOG)}
+
 
 class Rainfall(HurdleGamma):
     """:class:`HurdleGamma`, also reported as in equation (18) of Ailliot and Pene.
@@ -130,4 +146,4 @@ class Rainfall(HurdleGamma):
         if blocks[0].is_constant and blocks[1].is_constant:
             pairs = zip(("alpha", "beta"), shape_and_rate(mu.values, sigma.values), strict=True)
             reported |= {self.prefixed(name): Reported(mu.dims, v, LOG) for name, v in pairs}
-        return reported
+        return reported | dict(super().derived(blocks, coefs))

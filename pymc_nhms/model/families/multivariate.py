@@ -12,10 +12,11 @@ from pytensor.tensor import TensorVariable
 from pymc_nhms.model.blocks import Block, Reported
 from pymc_nhms.model.component import Context
 from pymc_nhms.model.families import correlations
-from pymc_nhms.model.families.base import Guess, resolved
+from pymc_nhms.model.families.base import Guess
 from pymc_nhms.model.families.density import Predictors
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.real import Normal
+from pymc_nhms.model.families.spikes import resolved
 from pymc_nhms.model.formulas import parse_formula
 
 _COVARIANCES = ("full", "diagonal", "shared")

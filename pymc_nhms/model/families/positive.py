@@ -7,11 +7,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_nhms.model.families.base import Family, Guess, resolved
+from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Terms
 from pymc_nhms.model.families.estimates import weighted_moments
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.real import Normal
+from pymc_nhms.model.families.spikes import barrier, resolved
 from pymc_nhms.model.families.supports import POSITIVE, UNIT_INTERVAL
 from pymc_nhms.model.links import LOG, LOGIT
 
@@ -47,7 +48,8 @@ def shape_and_rate(mu: Any, sigma: Any) -> tuple[Any, Any]:
 def gamma_terms(y: TensorVariable, mu: TensorVariable, sigma: TensorVariable) -> Terms:
     """Return the Gamma log density, its normalising constant first."""
     alpha, beta = shape_and_rate(mu, sigma)
-    return [(alpha * pt.log(beta) - pt.gammaln(alpha), 1), (alpha - 1, pt.log(y)), (-beta, y)]
+    constant = alpha * pt.log(beta) - pt.gammaln(alpha) + barrier(alpha)
+    return [(constant, 1), (alpha - 1, pt.log(y)), (-beta, y)]
 
 
 def gamma_start(y: np.ndarray, weights: np.ndarray) -> Guess:
@@ -127,7 +129,7 @@ class Beta(Family):
 
     def terms(self, y: TensorVariable, mu: TensorVariable, nu: TensorVariable) -> Terms:
         alpha, beta = mu * nu, (1 - mu) * nu
-        constant = pt.gammaln(nu) - pt.gammaln(alpha) - pt.gammaln(beta)
+        constant = pt.gammaln(nu) - pt.gammaln(alpha) - pt.gammaln(beta) + barrier(nu)
         return [(constant, 1), (alpha - 1, pt.log(y)), (beta - 1, pt.log1p(-y))]
 
     def start(self, y: np.ndarray, weights: np.ndarray) -> Guess:
