@@ -60,7 +60,7 @@ class MaximumLikelihood:
 def find_mle(
     model: pm.Model | None = None,
     *,
-    start: Mapping[str, Any] | None = None,
+    start: Mapping[Any, Any] | None = None,
     starts: int | None = None,
     max_iter: int = 1000,
     seed: Any = 0,
@@ -137,7 +137,7 @@ def _is_function_of(graph: Variable, values: list[Variable]) -> bool:
     return bool(inputs) and inputs <= set(values)
 
 
-def _starting_point(model: pm.Model, start: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
+def _starting_point(model: pm.Model, start: Mapping[Any, Any] | None) -> dict[str, np.ndarray]:
     """Return the starting values on the unconstrained scale."""
     start = {} if start is None else start
     by_name = {rv.name: rv for rv in model.free_RVs}

@@ -31,7 +31,7 @@ def as_logits(probabilities: TensorLike, argument: str) -> TensorVariable:
     valid = pt.all(probabilities >= 0, -1) & (abs(probabilities.sum(-1) - 1) <= SUM_TOLERANCE)
     if (known := current_value(valid)) is not None and not known.all():
         row = np.argwhere(~np.atleast_1d(known))[0].tolist()
-        values = np.atleast_2d(current_value(probabilities))[tuple(row)]  # type: ignore[arg-type]
+        values = current_value(pt.atleast_2d(probabilities)[tuple(row)])
         raise ValueError(f"{rule}, but row {', '.join(map(str, row))} is {values}")
     # The inner switch keeps the gradient finite at a probability of zero.
     possible = probabilities > 0

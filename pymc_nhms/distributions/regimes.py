@@ -93,7 +93,7 @@ def _decode(
         paths[index] = chain.draw_paths(rng, 1)[0] % regimes
 
     time = (model.named_vars_to_dims.get(name) or [None])[0] or f"{name}_dim_0"
-    coords = {dim: draws[dim] for dim in sample_dims}
+    coords: dict[str, Any] = {dim: draws[dim] for dim in sample_dims}
     for dim, length in ((time, steps), ("regime", regimes)):
         labels = model.coords.get(dim)
         coords[dim] = (

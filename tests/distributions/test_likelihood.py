@@ -282,3 +282,18 @@ def test_intervening_on_a_named_matrix():
         HiddenMarkov("y", pm.Normal.dist(MU), matrix, observed=Y)
     found = evaluate(pm.do(model, {"matrix": P}).observedlogp)
     np.testing.assert_allclose(found, terms(stats.norm.logpdf(Y[:, None], MU), P).sum())
+
+
+def test_random_effects_and_swappable_data_in_jax(interpreted):
+    sampling = pytest.importorskip("pymc.sampling.jax")
+    animal, effects = np.array([0, 0, 0, 0, 1, 1]), np.array([0.3, -1.0])
+    with pm.Model() as model:
+        effect, labels = pm.Flat("effect", shape=2), pm.Data("animal", animal)
+        MarkovSwitching(
+            "y", lambda past, x: (pm.Normal.dist(MU * past[0] + x), P), covariates=effect[labels],
+            presample=[[1.0], [2.0]], sequence=labels, observed=pm.Data("data", Y),
+        )  # fmt: skip
+    means = np.outer([1, *Y[:3], 2, Y[4]], MU) + effects[animal, None]
+    density = stats.norm.logpdf(Y[:, None], means)
+    expected = terms(density[:4], P).sum() + terms(density[4:], P).sum()
+    np.testing.assert_allclose(sampling.get_jaxified_logp(model)([effects]), expected)
