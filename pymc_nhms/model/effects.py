@@ -102,15 +102,18 @@ class Effects(Sequence[Effect]):
         """Return ``problem`` under :attr:`conditional_spec`."""
         return Problem(self.conditional_spec, problem.table, problem.steps) if self else problem
 
-    def conditional_coefs(self, draws: np.ndarray) -> np.ndarray:
-        """Take ``draws`` (..., size) to the coefficients of :attr:`conditional_spec`."""
-        if not self:
-            return draws
-        parts = self.layout.split(draws)
+    @cached_property
+    def source(self) -> np.ndarray:
+        """Where in a draw each coefficient of :attr:`conditional_spec` stands."""
+        parts = self.layout.split(np.arange(self.layout.size))
         for effect in self:
             name = effect.block.name
             parts[name] = np.concatenate([parts[name], parts[effect.values.name]], axis=-1)
-        return self.conditional_spec.layout.join(parts)
+        return np.concatenate([parts[block.name].ravel() for block in self.spec.blocks])
+
+    def conditional_coefs(self, draws: np.ndarray) -> np.ndarray:
+        """Take ``draws`` (..., size) to the coefficients of :attr:`conditional_spec`."""
+        return draws.take(self.source, axis=-1) if self else draws
 
     def extended(self, draws: np.ndarray, known: "Effects", rng: np.random.Generator) -> np.ndarray:
         """Return ``draws`` (n, size) of the ``known`` effects, with new ones for new levels."""

@@ -62,7 +62,7 @@ class _Joint:
         effects, self.prior = prior.effects, prior
         self.likelihood = Likelihood(effects.conditional_problem(problem))
         self.owner, self.scales = effect_places(prior)
-        self.source = effects.conditional_coefs(np.arange(effects.layout.size)).astype(int)
+        self.source = effects.source
 
     def __call__(self, coefs: np.ndarray, values: np.ndarray) -> tuple[float, Any, Any]:
         whole = np.where(self.owner >= 0, values[self.owner], 0.0)

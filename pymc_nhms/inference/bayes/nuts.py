@@ -1,5 +1,10 @@
-"""NUTS, in coordinates where the normal approximation at the mode is a standard normal."""
+"""NUTS, in coordinates where the normal approximation at the mode is a standard normal.
 
+By default the sampler calls the likelihood that a fit has compiled already. One graph of the whole
+model takes far longer to compile, and is built for JAX or when a backend is named.
+"""
+
+from contextlib import nullcontext
 from dataclasses import astuple
 from typing import Any
 
@@ -22,12 +27,18 @@ from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.priors.pieces import data
 from pymc_nhms.model.priors.prior import numpy_function
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.model.symbolic.callbacks import Loglik
 from pymc_nhms.model.symbolic.terms import one_step_terms
 
 DEFAULTS = {"chains": 4, "compute_convergence_checks": False}
 TARGET_ACCEPT = 0.9
 # Every sampler starts its chains uniformly within one unit of zero: here, this many deviations.
 DISPERSION = 2.0
+
+# The fit's likelihood has an indicator column for each level; the whole graph looks levels up.
+_MOST_LEVELS = 60
+# With fewer steps times states, chains on several cores only queue for the interpreter.
+_WORK_FOR_CORES = 5_000
 
 _NAME = "parameters"
 _NOT_PASSED = {
@@ -53,24 +64,34 @@ class Target:
         self.origin, self.directions = self.space.locate(mode, axes)
         self.size = self.space.size + (len(self._sd_places) if prior.effects else 0)
 
-    def log_density(self, vector: TensorVariable) -> TensorVariable:
-        """Return the log posterior of a vector (size,), up to a constant."""
+    def prior_graph(self, vector: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        """Return the coefficients at a vector (size,), and its log prior up to a constant."""
         prior, count = self.prior, self.space.size
-        z = DISPERSION * vector[:count]
-        values, density = self.space.graph(data(self.origin) + z @ data(self.directions))
-        coefs = {own.block.name: own.write(v) for own, v in zip(prior.blocks, values, strict=True)}
-        if self.conditional is not None:
-            layout = prior.effects.layout
-            log_sd = pt.concatenate([coefs[effect.sd.name] for effect in prior.effects])
-            first = layout.spans[prior.effects[0].sd.name].start
-            log_sd = log_sd[data(self._sd_places - first, 0)]
-            shared = Conditional(*(data(array, 0) for array in astuple(self.conditional)))
-            effects, variance = shared.effects(z, DISPERSION * vector[count:], log_sd, pt)
-            density += (pt.log(variance) / 2 - log_sd - (effects * pt.exp(-log_sd)) ** 2 / 2).sum()
-            for effect in prior.effects:
-                owner = self._owner[layout.spans[effect.values.name]]
-                coefs[effect.values.name] = effects[data(owner, 0)] * data(1.0 * (owner >= 0), 0)
-        total = density + one_step_terms(self.problem, prior.effects, coefs).sum()
+        point = data(self.origin, 0) + vector[:count] @ data(DISPERSION * self.directions, 0)
+        if prior.is_normal:
+            # Standard normal coordinates and a linear map: the same small graph for every model.
+            zero, *units = self.space.to_coefs(np.eye(count + 1, count, -1))[0]
+            writing = np.subtract(units, zero, out=np.zeros_like(units), where=np.isfinite(zero))
+            return data(zero, 0) + point @ data(writing, 0), -(point**2).sum() / 2
+        values, density = self.space.graph(pt.specify_shape(point, count))
+        coefs = prior.write(values)
+        if self.conditional is None:
+            return coefs, density
+        log_sd, owner = coefs[data(self._sd_places, 0)], self._owner
+        shared = Conditional(*(data(array, 0) for array in astuple(self.conditional)))
+        z, noise = DISPERSION * vector[:count], DISPERSION * vector[count:]
+        effects, variance = shared.effects(z, noise, log_sd, pt)
+        density += (pt.log(variance) / 2 - log_sd - (effects * pt.exp(-log_sd)) ** 2 / 2).sum()
+        return coefs + effects[data(owner, 0)] * data(1.0 * (owner >= 0), 0), density
+
+    def log_density(self, vector: TensorVariable, whole: bool) -> TensorVariable:
+        """Return the log posterior, as one ``whole`` graph or by calling the fit's likelihood."""
+        (coefs, density), effects = self.prior_graph(vector), self.prior.effects
+        if not whole:
+            return density + Loglik(self.problem, effects)(coefs)[0]
+        moving = [*(own.block for own in self.prior.blocks), *(e.values for e in effects)]
+        parts = {block.name: coefs[effects.layout.spans[block.name]] for block in moving}
+        total = density + one_step_terms(self.problem, effects, parts).sum()
         return _with_data_computed(total, vector)
 
     def to_coefs(self, vectors: np.ndarray) -> np.ndarray:
@@ -82,10 +103,10 @@ class Target:
         effects = self.conditional.effects(z, noise, coefs[:, self._sd_places])[0]
         return np.where(self._owner >= 0, effects[:, self._owner], coefs)
 
-    def model(self) -> pm.Model:
+    def model(self, whole: bool) -> pm.Model:
         """Return the model that the samplers are given."""
         with pm.Model(model=None, check_bounds=False) as model:
-            pm.Potential("posterior", self.log_density(pm.Flat(_NAME, shape=self.size)))
+            pm.Potential("posterior", self.log_density(pm.Flat(_NAME, shape=self.size), whole))
         return model
 
 
@@ -124,8 +145,14 @@ def sampler_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def run_nuts(target: Target, options: dict[str, Any]) -> tuple[np.ndarray, dict[str, xr.Dataset]]:
     """Return the coefficients (chains, draws, size), and the sampler's groups of statistics."""
-    with announcing_compilation():
-        idata = pm.sample(model=target.model(), **options)
+    levels = sum(len(effect.values.levels) for effect in target.prior.effects)
+    is_jax = options.get("nuts_sampler") in ("numpyro", "blackjax")
+    whole = is_jax or bool({"backend", "compile_kwargs"} & set(options)) or levels > _MOST_LEVELS
+    work = len(target.problem.steps) * target.problem.spec.states
+    if not whole and work < _WORK_FOR_CORES:
+        options = {"cores": 1} | options
+    with announcing_compilation() if whole else nullcontext():
+        idata = pm.sample(model=target.model(whole), **options)
     vectors = idata["posterior"][_NAME].to_numpy()
     coefs = target.to_coefs(vectors.reshape(-1, target.size)).reshape(*vectors.shape[:2], -1)
     names = [name for name in idata.children if name.endswith("sample_stats")]

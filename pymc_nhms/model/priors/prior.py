@@ -20,7 +20,15 @@ from pymc_nhms.model.links import IDENTITY
 from pymc_nhms.model.priors.defaults import Default, default_priors, standardising
 from pymc_nhms.model.priors.laws import DIRICHLET, Law, numbers
 from pymc_nhms.model.priors.overrides import match, pieces_of
-from pymc_nhms.model.priors.pieces import STANDARD_NORMAL, BlockPrior, Piece, held, link_of, places
+from pymc_nhms.model.priors.pieces import (
+    STANDARD_NORMAL,
+    BlockPrior,
+    Piece,
+    data,
+    held,
+    link_of,
+    places,
+)
 from pymc_nhms.model.problem import Problem
 
 # Below this many parameters a dense product is faster than a sparse one.
@@ -81,8 +89,14 @@ class Prior:
     def write(self, values: Sequence[Sequence[TensorVariable]]) -> TensorVariable:
         """Undo :meth:`read`. Random effects are left at zero."""
         free = {own.block: own.write(v) for own, v in zip(self.blocks, values, strict=True)}
-        zeros = pt.zeros((values[0][0].shape[0], 1))
-        return pt.concatenate([zeros + free.get(b, held(b)) for b in self.effects.blocks], axis=1)
+        zeros = pt.zeros_like(next(iter(free.values()))[..., :1])
+        flat = [free[b] if b in free else zeros + data(held(b), 0) for b in self.effects.blocks]
+        return pt.concatenate(flat, axis=-1)
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether every piece is a default, and so a standard normal."""
+        return not self._overrides
 
     def is_symmetric(self, order: np.ndarray) -> bool:
         """Tell whether the prior stays the same when regime ``order[k]`` is numbered k."""

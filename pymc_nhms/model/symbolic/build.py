@@ -11,7 +11,7 @@ from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.priors.pieces import data, held
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.symbolic import variables
-from pymc_nhms.model.symbolic.simulate import Simulate
+from pymc_nhms.model.symbolic.callbacks import Simulate
 from pymc_nhms.model.symbolic.terms import observations, one_step_terms
 
 _TAKEN = {"chain", "draw", "sample", "time", "step", "sequence", "regime", "to_regime"}
