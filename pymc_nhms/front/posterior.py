@@ -1,6 +1,7 @@
 """A model with draws from its posterior."""
 
 import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +15,8 @@ from pymc_nhms.analysis.bayes.future import FutureScore, leave_future_out
 from pymc_nhms.analysis.bayes.runs import NUTS
 from pymc_nhms.analysis.bayes.summary import summarise
 from pymc_nhms.front.result import Result
-from pymc_nhms.inference.bayes.nuts import Target, run_nuts, sampler_options
+from pymc_nhms.inference.bayes.nuts import run_nuts, sampler_options
+from pymc_nhms.inference.bayes.target import Target
 from pymc_nhms.model.effects import Effects
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.priors.pieces import is_plain
@@ -74,8 +76,10 @@ class Posterior(Result, report.Printable):
             copy.copy(self),
             np.random.default_rng(seed),
         )
-        groups = {effect.group for effect in self._effects}
-        other._condition(rng, columns.read(data, optional=[*set(columns.names) - groups]))
+        optional = set(columns.names) - {effect.group for effect in self._effects}
+        # Future rows may come without times, and only the levels are read here.
+        table = replace(columns, time=None, freq=None).read(data, optional=sorted(optional))
+        other._condition(rng, table)
         return other, rng
 
     def simulate(
@@ -87,6 +91,13 @@ class Posterior(Result, report.Printable):
         """
         posterior, seed = self._meeting(data, seed)
         return Result.simulate(posterior, steps, data=data, seed=seed, **options)
+
+    def forecast(
+        self, steps: int | None = None, *, data: Any = None, seed: Seed = None, **options: Any
+    ) -> xr.Dataset:
+        """Forecast as a :class:`Fit` does, each path from another draw."""
+        posterior, seed = self._meeting(data, seed)
+        return Result.forecast(posterior, steps, data=data, seed=seed, **options)
 
     def _applied(self, model: "Model") -> "Posterior":
         kept = {name: self.idata[name].to_dataset() for name in self.idata.children}

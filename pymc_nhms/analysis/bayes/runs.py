@@ -10,7 +10,8 @@ from pymc_nhms.analysis.bayes.groups import to_idata
 from pymc_nhms.inference.bayes import variational
 from pymc_nhms.inference.bayes.diagnosis import weigh_modes
 from pymc_nhms.inference.bayes.labels import aligned
-from pymc_nhms.inference.bayes.nuts import Target, run_nuts
+from pymc_nhms.inference.bayes.nuts import run_nuts
+from pymc_nhms.inference.bayes.target import Target
 from pymc_nhms.inference.climb import Optimum
 from pymc_nhms.inference.verdict import COLLAPSED
 from pymc_nhms.model.priors import Prior

@@ -1,6 +1,7 @@
 """The table of a posterior, and what to say about its chains."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,8 @@ def chain_message(table: pd.DataFrame, diverging: np.ndarray) -> str:
 
 def modes_message(effects: Effects, modes: Sequence[Mode], table: pd.DataFrame) -> str:
     """Describe the modes, if the chains disagree about them or have missed one."""
-    notable = [mode for mode in modes if max(mode.mass, mode.shares.max()) >= NOTABLE]
+    notable = _distinct(effects, modes, table["se"].to_numpy())
+    notable = [mode for mode in notable if max(mode.mass, mode.shares.max()) >= NOTABLE]
     is_missed = any(mode.mass >= NOTABLE and not mode.shares.any() for mode in notable)
     is_split = any(np.ptp(mode.shares) > 0.5 for mode in notable)
     if len(notable) < 2 or not (is_missed or (is_split and table["r_hat"].max() > MOST_R_HAT)):
@@ -86,3 +88,19 @@ def modes_message(effects: Effects, modes: Sequence[Mode], table: pd.DataFrame) 
         )
     advice = "fit('map').optima lists them, and sample(start=) explores one."
     return " ".join([*sentences, advice])
+
+
+def _distinct(effects: Effects, modes: Sequence[Mode], sd: np.ndarray) -> list[Mode]:
+    """Join modes that lie within the posterior's spread of each other, or whole turns apart."""
+    if not modes:
+        return []
+    values = row_values(effects, np.array([mode.coefs for mode in modes]))[1]
+    joined: dict[int, Mode] = {}
+    for number, mode in enumerate(modes):
+        same = next((n for n in joined if (np.abs(values[n] - values[number]) <= sd).all()), None)
+        if same is None:
+            joined[number] = mode
+        else:
+            mass, shares = joined[same].mass + mode.mass, joined[same].shares + mode.shares
+            joined[same] = replace(joined[same], mass=mass, shares=shares)
+    return list(joined.values())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -22,6 +23,9 @@ class Space:
         self.prior = prior
         self.edges = np.cumsum([0, *(own.size for own in prior.blocks)]).tolist()
         self.size = self.edges[-1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_functions"}
 
     def graph(self, point: TensorVariable) -> tuple[list[list[TensorVariable]], TensorVariable]:
         """Return the pieces' values, and the log density of the prior, at points (..., size)."""

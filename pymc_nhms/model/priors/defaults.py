@@ -15,6 +15,7 @@ from pymc_nhms.model.problem import Problem
 # Standard deviations of (the predictor at the mean of the terms, the effect of one standard
 # deviation of a term), in the block's units.
 LOCATION, SCALE, OTHER, MOVES = (2.0, 1.0), (1.0, 1.0), (1.5, 1.0), (2.5, 2.5)
+# An angle's is pi, which is all but uniform on the circle.
 # A response's slope on the past gets less, or most draws from the prior would explode.
 FEEDBACK = 0.5
 STAYING = 0.8
@@ -44,6 +45,8 @@ def default_priors(problem: Problem) -> dict[str, Default]:
             if role == "scale" and np.isfinite(coefs).all():
                 centre = block.typical(coefs)
             widths = LOCATION if role == "location" else SCALE if role == "scale" else OTHER
+            if block.link.name == "angle":
+                widths = np.pi / np.min(block.unit), widths[1]
             plans.append((block, centre, widths, FEEDBACK))
 
     sticky = np.full((spec.regimes,) * 2, (1 - STAYING) / max(spec.regimes - 1, 1))

@@ -13,16 +13,11 @@ from pytensor.tensor import TensorVariable
 
 from pymc_nhms.model.effects import Effects
 from pymc_nhms.model.generate import Generator
-from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 
 
 class Callback(Op):
-    """An Op of one problem, on the coefficients of ``effects.layout``."""
-
-    def __init__(self, problem: Problem, effects: Effects) -> None:
-        self.problem = effects.conditional_problem(problem)
-        self.source = effects.source
+    """An Op that always runs its ``perform``."""
 
 
 @numba_funcify.register(Callback)
@@ -32,19 +27,14 @@ def _in_object_mode(op: Callback, node: Apply, **_: Any) -> Callable:
         return generate_fallback_impl(op, node)
 
 
-class Loglik(Callback):
-    """From coefficients to the log-likelihood and its gradient, as a fit computes them."""
+class Differentiable(Callback):
+    """From a vector to the value and the gradient that ``function`` returns for it."""
 
-    def __init__(self, problem: Problem, effects: Effects) -> None:
-        super().__init__(problem, effects)
-        # Each has buffers of its own, so there come to be as many as there are threads.
-        self._idle: list[Likelihood] = []
+    def __init__(self, function: Callable[[np.ndarray], tuple[float, np.ndarray]]) -> None:
+        self.function = function
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": []}
-
-    def make_node(self, coefs: TensorVariable) -> Apply:
-        return Apply(self, [coefs], [pt.dscalar(), coefs.type()])
+    def make_node(self, vector: TensorVariable) -> Apply:
+        return Apply(self, [vector], [pt.dscalar(), vector.type()])
 
     def infer_shape(self, node: Apply, shapes: list) -> list:
         return [(), shapes[0]]
@@ -53,14 +43,8 @@ class Loglik(Callback):
         return [cotangents[0] * outputs[1]]
 
     def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list]) -> None:
-        try:
-            likelihood = self._idle.pop()
-        except IndexError:
-            likelihood = Likelihood(self.problem)
-        with np.errstate(all="ignore"):
-            outputs[0][0] = np.array(likelihood.value(inputs[0][self.source]))
-            outputs[1][0] = np.bincount(self.source, likelihood.gradient(), len(inputs[0]))
-        self._idle.append(likelihood)
+        value, outputs[1][0] = self.function(np.array(inputs[0]))
+        outputs[0][0] = np.array(value)
 
 
 class Simulate(Callback):
@@ -69,10 +53,9 @@ class Simulate(Callback):
     A path that overflows, as one drawn from a prior can, is NaN throughout.
     """
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The shape of the responses."""
-        return len(self.problem.steps), len(self.problem.spec.needs.responses)
+    def __init__(self, problem: Problem, effects: Effects) -> None:
+        self.problem, self.source = effects.conditional_problem(problem), effects.source
+        self.shape = len(problem.steps), len(problem.spec.needs.responses)
 
     def make_node(self, seed: TensorVariable, coefs: TensorVariable) -> Apply:
         return Apply(self, [seed, coefs], [pt.tensor(dtype="float64", shape=self.shape)])
