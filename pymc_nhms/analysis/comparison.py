@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from pymc_nhms.model.families import Categorical, HurdleGamma
 from pymc_nhms.model.formulas import quote
 from pymc_nhms.model.problem import Problem
 
@@ -72,6 +73,26 @@ def check_comparable(problems: Mapping[Any, Problem]) -> None:
             f"{reason}, so their likelihoods cannot be compared. Use the same responses, in the "
             "same units; to try a log scale, use LogNormal on the response as it is."
         )
+    (name, first), *others = ((name, _measures(problem)) for name, problem in problems.items())
+    for other_name, other in others:
+        for column in (column for column in first if first[column] != other[column]):
+            raise ValueError(
+                f"For {column!r}, {name!r} gives {first[column]} and {other_name!r} gives "
+                f"{other[column]}, which cannot be compared. Use families of one kind, or judge "
+                "them by the CRPS of backtest()."
+            )
+
+
+def _measures(problem: Problem) -> dict[str, str]:
+    """Say for each response what its terms of the likelihood are."""
+    measures = {}
+    for family in problem.spec.needs.families:
+        is_discrete = family.support.is_discrete or isinstance(family, Categorical)
+        measure = "a probability" if is_discrete else "a density"
+        if isinstance(family, HurdleGamma):
+            measure = "a probability at zero and a density above"
+        measures |= dict.fromkeys(family.responses, measure)
+    return measures
 
 
 def matching_order(reference: pd.DataFrame, laws: pd.DataFrame) -> np.ndarray | None:

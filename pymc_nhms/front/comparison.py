@@ -9,12 +9,18 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.analysis import decoding
+from pymc_nhms.analysis.bayes.pointwise import resolve_kind
+from pymc_nhms.analysis.bayes.summary import summarise
+from pymc_nhms.analysis.bootstrap import percentile_summary
 from pymc_nhms.analysis.comparison import check_comparable, matching_order
-from pymc_nhms.analysis.summary import Rows, check_level, wald_summary
+from pymc_nhms.analysis.summary import check_level, wald_summary
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.fit import Fit
+from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.front.result import Result
 from pymc_nhms.inference import verdict
+
+_COLUMNS = ["estimate", "lower", "upper"]
 
 
 def compare(results: Mapping[Any, Result], **options: Any) -> pd.DataFrame:
@@ -67,7 +73,10 @@ def _status(fit: Fit) -> str:
 def _compare_posteriors(posteriors: Mapping[Any, Any], options: dict[str, Any]) -> pd.DataFrame:
     import arviz as az
 
-    return az.compare({name: p.loo(**options) for name, p in posteriors.items()})
+    # Leave-one-out terms see the future and one-step terms do not, so all must use one kind.
+    kinds = {resolve_kind(p._problem, options.get("kind")) for p in posteriors.values()}
+    options = options | {"kind": kinds.pop() if len(kinds) == 1 else "one-step", "pointwise": True}
+    return az.compare({name: p.loo(**options) for name, p in posteriors.items()}, round_to="none")
 
 
 def _check_named(results: Any, kinds: tuple[type, ...], function: str) -> None:
@@ -105,12 +114,12 @@ def compare_estimates(
         raise ValueError(f"Estimates need the same number of regimes to line up, not {regimes}.")
     laws = [_smoothed(result) for result in results.values()]
     tables = [
-        _estimates(result, matching_order(laws[0], own), level)
+        _estimates(result, matching_order(laws[0], own), level)[_COLUMNS]
         for result, own in zip(results.values(), laws, strict=True)
     ]
     table = pd.concat(tables, axis=1, sort=False).rename_axis("parameter")
     names = pd.Index(list(results), tupleize_cols=False)
-    return table.set_axis(pd.MultiIndex.from_product([names, tables[0].columns]), axis=1)
+    return table.set_axis(pd.MultiIndex.from_product([names, _COLUMNS]), axis=1)
 
 
 def _smoothed(result: Result | Bootstrap) -> pd.DataFrame:
@@ -120,18 +129,19 @@ def _smoothed(result: Result | Bootstrap) -> pd.DataFrame:
 
 
 def _estimates(result: Result | Bootstrap, order: np.ndarray | None, level: float) -> pd.DataFrame:
+    """Return the summary that ``result`` would have with regime ``order[k]`` numbered k."""
     spec = result._problem.spec
-    if order is None or not spec.layout.is_symmetric(order):
+    layout = result._effects.layout if isinstance(result, Posterior) else spec.layout
+    if order is None or not layout.is_symmetric(order):
         order = np.arange(spec.regimes)
-    move = partial(spec.layout.relabel, order=order)
-    if isinstance(result, Fit):
-        # Relabelling is linear, so the directions of uncertainty move as the estimate does.
-        known = result._covariance
-        moved = replace(known, coefs=move(known.coefs), directions=move(known.directions))
-        return wald_summary(spec, move(result._coefs), moved, level)[["estimate", "lower", "upper"]]
-    draws = move(result._refits.coefs if isinstance(result, Bootstrap) else result._draws)
-    rows, tail = Rows(spec, draws[0]), check_level(level)
-    values = rows.values(draws)
-    centre = rows.values(move(result._coefs)) if isinstance(result, Bootstrap) else values.mean(0)
-    lower, upper = np.quantile(values, [tail, 1 - tail], axis=0)
-    return pd.DataFrame({"estimate": centre, "lower": lower, "upper": upper}, rows.index)
+    move = partial(layout.relabel, order=order)
+    if isinstance(result, Posterior):
+        return summarise(result._effects, move(result._chains), level, False)
+    if isinstance(result, Bootstrap):
+        refits = result._refits._replace(coefs=move(result._refits.coefs))
+        return percentile_summary(spec, move(result._coefs), refits, level)
+    assert isinstance(result, Fit)
+    # Relabelling is linear, so the directions of uncertainty move as the estimate does.
+    known = result._covariance
+    moved = replace(known, coefs=move(known.coefs), directions=move(known.directions))
+    return wald_summary(spec, move(result._coefs), moved, level)

@@ -11,9 +11,10 @@ import numpy as np
 import xarray as xr
 
 from pymc_nhms.front.fit import Fit
+from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.front.result import Result
 from pymc_nhms.front.saving import container, description
-from pymc_nhms.front.saving.arrays import pack, pack_dataset, unpack
+from pymc_nhms.front.saving.arrays import pack, pack_dataset, safe_name, unpack, unpack_dataset
 from pymc_nhms.front.saving.plain import decode, encode
 from pymc_nhms.inference.climb import Optimum
 from pymc_nhms.inference.search import Search
@@ -24,12 +25,12 @@ _VERDICT = [field.name for field in fields(Optimum) if field.name != "coefs"]
 
 def save(result: Result, path: str | os.PathLike) -> None:
     """Write a fit or a posterior, with its model and data, to one NetCDF file."""
-    model, spec = result.model, result._problem.spec
+    model = result.model
     header: dict[str, Any] = {"model": description.describe_model(model), "tables": {}}
     groups = {}
     tables = {"data": model._fitted_table}
-    if result._problem.table is not model._fitted_table:
-        tables["applied"] = result._problem.table
+    if model._problem.table is not model._fitted_table:
+        tables["applied"] = model._problem.table
     for name, table in tables.items():
         arrays, header["tables"][name] = description.table_arrays(table)
         groups[name] = pack(arrays)
@@ -42,7 +43,11 @@ def save(result: Result, path: str | os.PathLike) -> None:
             "optima": [{key: encode(getattr(o, key)) for key in _VERDICT} for o in optima],
         }
         groups["params"] = pack_dataset(result.params)
-    groups["coefficients"] = pack(description.coefficient_arrays(spec, coefs))
+        groups["coefficients"] = pack(description.coefficient_arrays(model._problem.spec, coefs))
+    elif isinstance(result, Posterior):
+        nodes = {node.path: node.to_dataset(inherit=False) for node in result.idata.subtree}
+        header["posterior"] = {place: safe_name(f"idata_{place[1:]}") for place in nodes}
+        groups |= {header["posterior"][place]: pack_dataset(node) for place, node in nodes.items()}
     header["recipes"] = {name: recipe for name, (_, recipe) in groups.items()}
     attrs = {
         "format": container.FORMAT,
@@ -89,6 +94,10 @@ def _restore(groups: Mapping[str, xr.Dataset], classes: Iterable[type]) -> Resul
     }
     model = description.build_model(header["model"], tables["data"], classes)
     model = model._on(tables["applied"]) if "applied" in tables else model
+    if "posterior" in header:
+        places = header["posterior"].items()
+        nodes = {place: unpack_dataset(groups[f"/{name}"], recipes[name]) for place, name in places}
+        return Posterior(model, xr.DataTree.from_dict(nodes))
     arrays = unpack(groups["/coefficients"], recipes["coefficients"])
     coefs = description.build_coefficients(model._problem.spec, arrays)
     saved = header["fit"]

@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 
 import pymc_nhms as nhms
-from pymc_nhms.front.comparison import compare, compare_estimates
-from pymc_nhms.front.selection import select
+from pymc_nhms import compare, compare_estimates, select
 
 
 def autoregression(data, order, regimes=1, extra="", **options):
@@ -62,6 +61,18 @@ def test_a_transformed_response_is_refused(lynx):
     }
     with pytest.raises(ValueError, match="different columns"):
         compare({name: model.fit() for name, model in models.items()})
+
+
+def test_a_probability_is_not_compared_with_a_density(lynx):
+    build = partial(nhms.Model, lynx, regimes=1)
+    fits = {
+        "normal": build(emission=nhms.Normal("count ~ 1")).at(
+            {"count_mu": 1e3, "count_sigma": 1e3}
+        ),
+        "poisson": build(emission=nhms.Poisson("count ~ 1")).at({"count_mu": 1e3}),
+    }
+    with pytest.raises(ValueError, match="'normal' gives a density and 'poisson' gives a probab"):
+        compare(fits)
 
 
 def test_the_same_rows_may_be_labelled_differently(lynx):
@@ -143,3 +154,30 @@ def test_estimates_of_unlike_models_share_what_they_can(lynx, lynx_fit):
     assert table.loc["transition[0, 1]", "paper"].isna().all()
     with pytest.raises(ValueError, match="same number of regimes"):
         compare_estimates({"paper": lynx_fit, "one": autoregression(lynx, 1).fit()})
+
+
+@pytest.fixture
+def posteriors(plain):
+    build = partial(nhms.Model, plain, regimes=2, hold_back=1)
+    formulas = {"level": "y ~ 1", "lagged": "y ~ lag(y, 1)"}
+    return {k: build(emission=nhms.Normal(f)).approximate(400, seed=0) for k, f in formulas.items()}
+
+
+def test_posteriors_are_scored_by_one_kind_of_term(posteriors):
+    table = compare(posteriors)
+    for name, posterior in posteriors.items():
+        assert table.elpd[name] == pytest.approx(posterior.loo("one-step").elpd)
+    assert posteriors["level"].loo().elpd > table.elpd["level"] + 5
+
+
+def test_fits_and_posteriors_share_estimates_but_not_scores(posteriors):
+    posterior = posteriors["level"]
+    fit = posterior.model.fit()
+    with pytest.raises(ValueError, match="compare each kind apart"):
+        compare({"fit": fit, "posterior": posterior})
+    swapped = posterior.model.at(fit.params.isel(regime=[1, 0], to_regime=[1, 0]))
+    results = {"mle": swapped, "map": posterior.model.fit("map"), "posterior": posterior}
+    table = compare_estimates(results | {"bootstrap": fit.bootstrap(20, seed=0)})
+    np.testing.assert_allclose(table.xs("estimate", axis=1, level=1).loc["y_mu[0]"], 3, atol=0.3)
+    own = posterior.summary().loc["y_mu[1]", ["estimate", "lower", "upper"]]
+    np.testing.assert_allclose(table["posterior"].loc["y_mu[0]"], own)

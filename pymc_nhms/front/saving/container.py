@@ -60,7 +60,12 @@ def read(path: str | os.PathLike) -> dict[str, xr.Dataset]:
     if hashlib.sha256(memoryview(content)[:-_SEAL_SIZE]).hexdigest().encode() != seal[2]:
         raise ValueError("it was damaged or changed after it was saved")
     _check_self_contained(content)
-    groups = xr.open_groups(io.BytesIO(content), engine="h5netcdf", decode_cf=False)
+    raw: dict[str, Any] = {
+        "decode_times": False,
+        "decode_timedelta": False,
+        "mask_and_scale": False,
+    }
+    groups = xr.open_groups(io.BytesIO(content), engine="h5netcdf", **raw)
     try:
         return {name: group.load() for name, group in groups.items()}
     finally:
