@@ -21,9 +21,9 @@ _BAND: dict[str, Any] = {"color": style.ACCENT, "alpha": 0.2, "linewidth": 0}
 _LABELS = {
     "quantiles": ("probability", "quantile of {}"),
     "autocorrelation": ("lag", "autocorrelation of {}"),
-    "spells_below": ("length of spell below", "share at least that long"),
-    "spells_above": ("length of spell above", "share at least that long"),
-    "upcrossings": ("level of {}", "up-crossings"),
+    "spells_below": ("steps below the threshold", "share of spells as long"),
+    "spells_above": ("steps above the threshold", "share of spells as long"),
+    "upcrossings": ("level of {}", "up-crossings per step"),
 }
 
 
@@ -169,12 +169,14 @@ def _envelope(ax: "Axes", rows: pd.DataFrame) -> None:
     shares = rows[["observed", "median"]].to_numpy()
     if name and title.startswith("spells") and (shares > 0).any():
         ax.set_yscale("log")
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter("")
         ax.set_ylim(shares[shares > 0].min() / 2, 1.2)
 
 
 def _against_observed(ax: "Axes", rows: pd.DataFrame) -> None:
     ax.vlines(rows["observed"], rows["lower"], rows["upper"], style.ACCENT, alpha=0.4, linewidth=1)
     ax.plot(rows["observed"], rows["median"], "o", color=style.ACCENT, markersize=3)
-    ends = [rows[["observed", "lower", "upper"]].agg(end, axis=None) for end in ("min", "max")]
+    ends = np.nanquantile(rows[["observed", "lower", "upper"]], [0, 1])
     ax.plot(ends, ends, color=style.FAINT, linewidth=0.8, zorder=0)
     ax.set(xlabel="observed correlation", ylabel="simulated correlation")

@@ -10,7 +10,7 @@ import xarray as xr
 
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.result import Result
-from pymc_nhms.model.blocks import TO_REGIME
+from pymc_nhms.model.blocks import REGIME, TO_REGIME
 from pymc_nhms.model.formulas import quote
 from pymc_nhms.plots import style
 from pymc_nhms.plots.regimes import checked
@@ -18,7 +18,8 @@ from pymc_nhms.plots.regimes import checked
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_DASHES = "-", "--", ":", "-."
+_DASHES = "-", "--"
+_MOST_LEVELS = 12
 
 
 def transitions(
@@ -54,6 +55,8 @@ def transitions(
     The axes, or an array of them if there are several panels.
     """
     spec = (result if isinstance(result, Bootstrap) else checked(result))._problem.spec
+    if spec.regimes == 1:
+        raise ValueError("A model with one regime has no moves to plot.")
     if over is None:
         over = _first_input(spec.transition.component)
     curves = result.transition_probabilities(over, at=at, level=0.95 if level is None else level)
@@ -67,15 +70,19 @@ def transitions(
     is_one_panel = len(histories) * (spec.regimes - 1) <= 2 or len(histories) == 1
     groups = [histories] if is_one_panel else [[history] for history in histories]
     axes = style.panels(ax, len(groups), (5.4, 3.1) if is_one_panel else (3.3, 2.3), 3)
+    # Rare moves would lie flat along an axis that ran to 1.
+    shown = curves[["estimate"] if level is None else ["estimate", "upper"]].to_dataarray()
+    top = min(1.1 * float(shown.where(shown[REGIME] != shown[TO_REGIME]).max()), 1) or 1
     for panel, group in zip(axes, groups, strict=True):
-        handles, labels = [], []
-        for dash, history in zip(_DASHES, group, strict=False):
-            for target in sorted(set(range(spec.regimes)) - {history[-1]}):
-                move = curves.isel(dict(zip([*dims, TO_REGIME], [*history, target], strict=True)))
-                look = {"color": style.colours(spec.regimes)[target], "linestyle": dash}
-                handles.append(_curve(panel, move, level is not None, look))
-                labels.append(f"{_named(history)} → {target}")
-        panel.set(ylabel="probability of the move", ylim=(-0.02, 1.02))
+        moves = [(h, j) for h in group for j in range(spec.regimes) if j != h[-1]]
+        handles, labels = [], [f"{_named(history)} → {target}" for history, target in moves]
+        for place, (history, target) in enumerate(moves):
+            move = curves.isel(dict(zip([*dims, TO_REGIME], [*history, target], strict=True)))
+            colour, dash = style.colours(spec.regimes)[target], _DASHES[group.index(history)]
+            shift = 0.6 * ((place + 0.5) / len(moves) - 0.5)
+            shade = 0.0 if level is None else min(0.2, 0.6 / len(moves))
+            handles.append(_curve(panel, move, colour, dash, shade, shift))
+        panel.set(ylabel="probability of the move", ylim=(-0.02 * top, 1.02 * top))
         style.label(panel.xaxis, curves.attrs["over"])
         style.side_legend(panel, handles, labels)
     return axes[0] if len(axes) == 1 else axes
@@ -92,22 +99,20 @@ def _named(history: tuple[int, ...]) -> str:
     return ", ".join(map(str, history))
 
 
-def _curve(ax: "Axes", move: xr.Dataset, has_band: bool, look: dict[str, Any]) -> Any:
-    x, estimate, lower, upper = (
-        move[name].values for name in ("value", "estimate", "lower", "upper")
-    )
-    if x.dtype.kind == "f" and len(x) > 12:
-        if has_band:
-            ax.fill_between(x, lower, upper, color=look["color"], alpha=0.2, linewidth=0)
+def _curve(ax: "Axes", move: xr.Dataset, colour: Any, dash: str, shade: float, shift: float) -> Any:
+    """Draw one move: as a curve or, for a few levels, as points moved aside by ``shift``."""
+    x, estimate, *band = (move[name].values for name in ("value", "estimate", "lower", "upper"))
+    if x.dtype.kind == "f" and len(x) > _MOST_LEVELS:
+        if shade:
+            ax.fill_between(x, *band, color=colour, alpha=shade, linewidth=0)
         ax.set_xlim(x[0], x[-1])
-        return ax.plot(x, estimate, **look)[0]
-    # Levels: points, shifted a little so that the intervals do not hide each other.
-    ax.set_xticks(range(len(x)), [style.literal(label, 12) for label in x])
+        return ax.plot(x, estimate, color=colour, linestyle=dash)[0]
+    labels = [f"{v:.4g}" if isinstance(v, float) else style.literal(v, 12) for v in x]
+    ax.set_xticks(range(len(x)), labels)
     ax.set_xlim(-0.5, len(x) - 0.5)
-    shifted = np.arange(len(x)) + 0.08 * ((len(ax.lines) + 1) // 2) * (-1) ** len(ax.lines)
-    if has_band:
-        ax.vlines(shifted, lower, upper, look["color"])
-    return ax.plot(shifted, estimate, "o", color=look["color"])[0]
+    if shade:
+        ax.vlines(np.arange(len(x)) + shift, band[0], band[1], [colour], linewidth=1.2)
+    return ax.plot(np.arange(len(x)) + shift, estimate, "o", color=colour, markersize=4)[0]
 
 
 def _matrix(estimate: xr.DataArray, ax: "Axes") -> "Axes":

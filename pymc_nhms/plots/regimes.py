@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHADE = 0.3
-_MOST_ARROWS = 400
+_MOST_ARROWS, _MOST_BARS = 400, 5000
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,10 @@ def probabilities(
     rows = rows_of(index, sequence)
     ax = ax or style.new_axes(style.WIDE)
     edges = Timeline(ax, index[rows]).edges
-    stacked = np.pad(stacked[:, rows], ((0, 0), (0, 1)), "edge")
+    # Neighbours are averaged once there are far more rows than a page can show.
+    firsts = np.arange(0, rows.sum(), -(-rows.sum() // _MOST_BARS))
+    stacked = np.add.reduceat(stacked[:, rows], firsts, axis=1) / np.diff(firsts, append=rows.sum())
+    edges, stacked = edges[np.append(firsts, -1)], np.pad(stacked, ((0, 0), (0, 1)), "edge")
     for low, high, colour in zip(stacked, stacked[1:], style.colours(laws.shape[1]), strict=False):
         ax.fill_between(edges, low, high, step="post", color=colour, alpha=0.8, linewidth=0)
     ax.set(ylim=(0, 1), ylabel=f"{kind} probability")

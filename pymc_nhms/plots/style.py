@@ -45,7 +45,10 @@ def literal(text: object, width: int = 32) -> str:
 
 def label(axis: "Axis", text: str) -> None:
     """Name an axis with a user's text, in smaller letters if it is long."""
-    axis.set_label_text(literal(text, 30), **({"fontsize": "small"} if len(text) > 24 else {}))
+    axis.set_label_text(
+        literal(text, 40 if axis is axis.axes.xaxis else 30),
+        **({"fontsize": "small"} if len(text) > 26 else {}),
+    )
 
 
 def side_legend(ax: "Axes", handles: Sequence, labels: Sequence, title: str | None = None) -> None:

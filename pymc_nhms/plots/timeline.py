@@ -40,7 +40,7 @@ class Timeline:
         """Draw ``values`` (T,), broken between sequences, with a dot where one stands alone."""
         x, y = (np.insert(v.astype(float), self.starts[1:], np.nan) for v in (self.x, values))
         missing = np.pad(np.isnan(y), 1, constant_values=True)
-        alone = np.flatnonzero(missing[:-2] & missing[2:]).tolist()
+        alone = np.flatnonzero(missing[:-2] & ~missing[1:-1] & missing[2:]).tolist()
         style = {"linewidth": 1.1 if len(x) < 500 else 0.6, "markersize": 2.5} | style
         return self.ax.plot(x, y, marker="o" if alone else "", markevery=alone, **style)[0]
 
