@@ -145,7 +145,7 @@ def _starting_point(model: pm.Model, start: Mapping[Any, Any] | None) -> dict[st
         start = start.drop_vars(
             [variable.name for variable in model.deterministics], errors="ignore"
         )
-    if unknown := sorted(set(start) - set(by_name)):
+    if unknown := sorted(set(map(str, start)) - set(by_name)):
         raise ValueError(f"start names {unknown}, but the free variables are {sorted(by_name)}")
     given = {by_name[name]: np.asarray(start[name], by_name[name].dtype) for name in start}
     shapes = model.eval_rv_shapes() if given else {}
