@@ -1,4 +1,4 @@
-"""The column that orders the rows: reading it, its spacing, and the times that follow it."""
+"""The column that orders the rows: reading it, and its spacing."""
 
 from typing import Any
 
@@ -74,7 +74,7 @@ def is_uneven(times: pd.Index, positions: np.ndarray) -> bool:
 def time_grid(first: Any, last: Any, freq: Any, limit: int) -> pd.Index:
     """Return every time from ``first`` to ``last`` in steps of ``freq``."""
     is_dated = isinstance(first, pd.Timestamp | pd.Period | pd.Timedelta)
-    if is_dated != isinstance(freq, str | pd.DateOffset | pd.Timedelta):
+    if is_dated != isinstance(freq, str | pd.offsets.BaseOffset | pd.Timedelta):
         raise ValueError("freq must be a pandas frequency, such as 'D', for dates, else a number.")
     step = pd.tseries.frequencies.to_offset(freq) if is_dated else freq
     if isinstance(first, pd.Period):
@@ -86,20 +86,3 @@ def time_grid(first: Any, last: Any, freq: Any, limit: int) -> pd.Index:
     if isinstance(first, pd.Timestamp):
         return pd.date_range(first, last, freq=freq)
     return pd.Index(first + stride * np.arange(round((last - first) / stride) + 1))
-
-
-def following_times(times: pd.Index, count: int, freq: Any = None) -> pd.Index:
-    """Return the ``count`` times after those of one sequence, at ``freq`` or their usual gap."""
-    last, ahead = times[-1], np.arange(1, count + 1)
-    if isinstance(times, pd.DatetimeIndex):
-        freq = freq or (pd.infer_freq(times[-20:]) if len(times) > 2 else None)
-        gap = times.diff().dropna().median() if len(times) > 1 else "D"
-        return pd.date_range(last, periods=count + 1, freq=freq or gap, name=times.name)[1:]
-    if isinstance(times, pd.PeriodIndex):
-        return pd.period_range(last + 1, periods=count, name=times.name)
-    if freq is None:
-        gaps = np.sort(np.diff(times))
-        freq = gaps[(len(gaps) - 1) // 2] if len(gaps) else 1
-    return pd.Index(last + ahead * (pd.Timedelta(freq) if isinstance(freq, str) else freq)).rename(
-        times.name
-    )
