@@ -22,7 +22,6 @@ from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.segment import Weights
 from pymc_nhms.model.specification import Specification
-from pymc_nhms.model.steps import plan_steps
 from pymc_nhms.model.tables import Table
 from pymc_nhms.model.tables.editing import sequence_lengths, sequence_numbers, spans, take_rows
 
@@ -44,8 +43,7 @@ class Piece:
 class Trial:
     """What all the origins share. ``rounds`` counts the new times, and is 0 on the fitted rows."""
 
-    spec: Specification
-    table: Table
+    whole: Problem
     rounds: np.ndarray
     coefs: np.ndarray
     climber: Climber | None
@@ -54,7 +52,7 @@ class Trial:
 
     def __call__(self, piece: Piece) -> Iterator[pd.DataFrame]:
         coefs = self._refitted(piece) if piece.cutoff else self.coefs
-        laws = predicted_laws(self.spec, self.table, piece.first, coefs)
+        laws = predicted_laws(self.whole, piece.first, coefs)
         size = max(_STEPS_AT_ONCE // (self.draws * piece.lengths.max()), 1)
         parts = [slice(first, first + size) for first in range(0, len(piece.first), size)]
         yield pd.concat(
@@ -64,9 +62,8 @@ class Trial:
 
     def _refitted(self, piece: Piece) -> np.ndarray:
         assert self.climber is not None
-        seen = Problem(
-            self.spec, take_rows(self.table, np.flatnonzero(self.rounds <= piece.cutoff))
-        )
+        rows = np.flatnonzero(self.rounds <= piece.cutoff)
+        seen = Problem(self.whole.spec, take_rows(self.whole.table, rows))
         found = estimate(seen, self.climber, start=self.coefs[0], renumber=False, rng=piece.rng)
         best = found.optima[0]
         return self.coefs if best.status == COLLAPSED else best.coefs[None]
@@ -79,7 +76,7 @@ class Trial:
         laws: np.ndarray,
         rng: np.random.Generator,
     ) -> pd.DataFrame:
-        spec, table, rows = self.spec, self.table, spans(first, lengths)
+        spec, table, rows = self.whole.spec, self.whole.table, spans(first, lengths)
         copies = -(-self.draws // len(coefs))
         real, _ = windows(spec, table, np.tile(first, copies), np.tile(lengths, copies))
         outlooks = [
@@ -167,8 +164,9 @@ def backtest(
     _check_foresight(spec, horizon, [known_ahead] if isinstance(known_ahead, str) else known_ahead)
     optional = [name for name in (known, spec.columns.time) if name is not None]
     table, is_new = continued(problem, data, optional, [] if truth is None else [truth])
-    truth = _checked_truth(Problem(spec, table), truth or known)
-    first, lengths = _origins(spec, table, is_new, horizon)
+    whole = Problem(spec, table)
+    truth = _checked_truth(whole, truth or known)
+    first, lengths = _origins(whole, is_new, horizon)
 
     rounds = np.zeros(len(table), int)
     if table.is_timed:
@@ -187,7 +185,7 @@ def backtest(
         Piece(first[group], lengths[group], cutoffs[group[0]], own)
         for group, own in zip(groups, rng.spawn(len(groups)), strict=True)
     ]
-    trial = Trial(spec, table, rounds, coefs, climber, draws, truth)
+    trial = Trial(whole, rounds, coefs, climber, draws, truth)
     scores = pd.concat(gather(trial, pieces, len(pieces), "Back-test", n_jobs, progressbar))
     return _labelled(scores.sort_index(), table)
 
@@ -215,13 +213,10 @@ def _checked_truth(problem: Problem, name: str | None) -> str | None:
     return name
 
 
-def _origins(
-    spec: Specification, table: Table, is_new: np.ndarray, horizon: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _origins(whole: Problem, is_new: np.ndarray, horizon: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows that follow an origin, and how far ahead each has the inputs to go."""
-    needs = spec.needs
-    steps = plan_steps(table, needs)
-    first = steps.rows[steps.shown]
+    spec, table, needs = whole.spec, whole.table, whole.spec.needs
+    first = whole.shown(whole.steps.rows)
     first = first[is_new[first] & (table.positions[first] > 0)]
     ends = (table.starts + sequence_lengths(table))[sequence_numbers(table)]
     lengths = np.minimum(ends[first] - first, horizon)

@@ -11,6 +11,7 @@ from pymc_nhms.analysis.summary import Rows, check_level
 from pymc_nhms.inference.climb import Optimum
 from pymc_nhms.inference.search import Climber
 from pymc_nhms.inference.verdict import COLLAPSED, REGULAR, THRESHOLD_LIMIT
+from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
 
@@ -37,10 +38,19 @@ def status_of(optimum: Optimum | None) -> str:
     return optimum.status
 
 
+def _roughly(
+    climber: Climber, likelihood: Likelihood, coefs: np.ndarray, tolerance: float, max_iter: int
+) -> Optimum | None:
+    """Stop within about a thousandth of a standard error: far less than the replicates' noise."""
+    return climber(likelihood, coefs, max(tolerance, 1e-3), max_iter)
+
+
 def bootstrap(
     problem: Problem, coefs: np.ndarray, climber: Climber, n: int, starts: int | None, **how: Any
 ) -> Refits:
     """Refit ``n`` simulated data sets from ``coefs``. ``how`` is for :func:`over_replicates`."""
+    if problem.spec.transition.component.is_hidden:
+        climber = partial(_roughly, climber)
     work = partial(Replicate.refit, problem=problem, start=coefs, climber=climber, starts=starts)
     optima = over_replicates(work, problem, coefs, n, description="Bootstrap", **how)
     status = np.array([status_of(optimum) for optimum in optima])

@@ -56,7 +56,9 @@ def forecast(
 
     coefs = thinned(coefs, draws, rng)
     past = take_rows(table, spans(table.starts, first - table.starts + 1))
-    laws = predicted_laws(spec, past, past.starts + first - table.starts, coefs)
+    lasts = past.starts + first - table.starts
+    plan = plan_steps(as_if_drawn(past, spec.needs, lasts), spec.needs)
+    laws = predicted_laws(Problem(spec, past, plan), lasts, coefs)
     window, rows = windows(spec, table, first, lengths)
     drawn, wanted = Generator(window, coefs, draws, rng).run(laws), is_new[rows]
     responses = {name: values[:, wanted] for name, values in drawn.responses.items()}
@@ -67,11 +69,9 @@ def forecast(
     return _with_summary(result, problem, chances, levels)
 
 
-def predicted_laws(
-    spec: Specification, table: Table, rows: np.ndarray, coefs: np.ndarray
-) -> np.ndarray:
+def predicted_laws(problem: Problem, rows: np.ndarray, coefs: np.ndarray) -> np.ndarray:
     """Return the law (draws, rows, S) of the state on ``rows``, given the rows before each."""
-    steps = plan_steps(as_if_drawn(table, spec.needs, rows), spec.needs)
+    table, steps = problem.table, problem.steps
     places = np.full(len(table), -1)
     places[steps.rows[steps.shown]] = np.flatnonzero(steps.shown)
     if (places[rows] < 0).any():
@@ -79,7 +79,7 @@ def predicted_laws(
             f"The model has no regime on {table.describe_row(rows[places[rows].argmin()])}: too "
             "few complete rows come before it."
         )
-    problem, laws = Problem(spec, table, steps), np.empty((len(coefs), len(rows), spec.states))
+    laws = np.empty((len(coefs), len(rows), problem.spec.states))
     for law, chain in zip(laws, chains(problem, coefs), strict=True):
         check_possible(problem, chain.terms())
         law[:] = chain.predicted()[:, places[rows]].T

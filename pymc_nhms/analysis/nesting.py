@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pymc_nhms.analysis.information import observed_covariance
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 
@@ -16,21 +17,19 @@ def why_not_chi_square(null: Problem, coefs: np.ndarray, alternative: Problem) -
     kinds = [[type(part.component) for part in spec.parts] for spec in (small, large)]
     if kinds[0] != kinds[1] or set(small.layout.blocks) != set(large.layout.blocks):
         return "the models differ in more than their terms and constraints"
-    embedded = _embedded(null, coefs, alternative)
+    # Near the estimate and not at it, which might obey the alternative's constraints by chance.
+    nearby = coefs + small.layout.basis @ (0.1 * np.sin(np.arange(1.0, small.layout.n_free + 1)))
+    embedded = _embedded(null, nearby, alternative)
     if embedded is None:
         return "the null has terms that the alternative lacks"
-    if np.isinf(embedded[large.layout.owner >= 0]).any():
+    if (np.isinf(embedded) & np.isfinite(large.layout.fixed)).any():
         return "the null puts a probability on the boundary"
     # Being a special case is checked by doing it: the alternative must reach the same likelihood.
     there = Likelihood(alternative).value(large.layout.constrained(embedded))
-    if not np.isclose(there, Likelihood(null).value(coefs), rtol=1e-9, atol=1e-6):
+    if not np.isclose(there, Likelihood(null).value(nearby), rtol=1e-9, atol=1e-6):
         return "the null is not a special case of the alternative"
-    parts = large.layout.split(embedded)
-    own = [parts[b.name] for p in large.emissions for b in p.blocks if len(b.index) > 1]
-    by_regime = np.hstack([np.empty((large.regimes, 0)), *(c.reshape(len(c), -1) for c in own)])
-    is_hidden = large.transition.component.is_hidden and alternative.evidence is None
-    if is_hidden and len(np.unique(by_regime, axis=0)) < large.regimes:
-        return "regimes coincide under the null, so their transitions cannot be estimated"
+    if observed_covariance(null, coefs).flat.any():
+        return "the null's regimes coincide, or one of its estimates is on the boundary"
     return ""
 
 

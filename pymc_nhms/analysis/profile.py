@@ -22,7 +22,9 @@ from pymc_nhms.model.problem import Problem
 _STIFFNESS = 25.0  # of the penalty, per squared stride
 _NUDGE = 1e-5
 _TOLERANCE = 1e-3  # on the square root of the deviance
-_MOST_STRIDES, _MOST_REFINEMENTS = 16, 25
+_MOST_CLIMBS = 60
+_ENDLESS = 1000  # first strides from the peak
+_EDGE = 20.0  # in log-odds
 _CLIMB = 1e-4
 
 
@@ -46,7 +48,8 @@ class _Profile:
             log_prior,
             problem.spec.layout,
         )
-        self.rows, self.row, self.notes = Rows(problem.spec, coefs), row, set()
+        self.rows, self.row = Rows(problem.spec, coefs), row
+        self.notes: set[str] = set()
         self.top = self._height(coefs)
         self.peak = _Point(coefs, float(self._linked(coefs)), 0.0)
         scales = np.sqrt((layout.basis**2).sum(axis=1))
@@ -59,7 +62,8 @@ class _Profile:
     def _height(self, coefs: np.ndarray) -> float:
         return self.likelihood.value(coefs) + (self.log_prior(coefs)[0] if self.log_prior else 0.0)
 
-    def _towards(self, start: _Point, target: float, stride: float) -> _Point | None:
+    def _towards(self, start: _Point, other: _Point, target: float, stride: float) -> _Point | None:
+        """Climb from ``start``, or from the line through ``other`` if that is higher."""
         count, inverse = len(self.nudges), self.nudges / (self.nudges**2).sum(axis=1, keepdims=True)
         shifts = np.concatenate([self.nudges, -self.nudges, np.zeros((1, len(start.coefs)))])
 
@@ -70,7 +74,12 @@ class _Profile:
             extra, gradient = self.log_prior(coefs) if self.log_prior else (0.0, 0.0)
             return extra - pull * (target - values[-1]) / 2, gradient + pull * slope
 
-        found = climb(self.likelihood, start.coefs, _CLIMB, log_prior=penalty)
+        share = (target - start.value) / ((other.value - start.value) or np.inf)
+        points = start.coefs, start.coefs + share * np.nan_to_num(other.coefs - start.coefs)
+        heights = np.nan_to_num(
+            [self.likelihood.value(p) + penalty(p)[0] for p in points], nan=-np.inf
+        )
+        found = climb(self.likelihood, points[heights.argmax()], _CLIMB, log_prior=penalty)
         if found is None or found.status == COLLAPSED:
             self.notes.add("a regime collapses along the profile")
             return None
@@ -81,33 +90,42 @@ class _Profile:
 
     def end(self, stride: float, root: float) -> float:
         """Return where the profile first falls to ``root``, going by strides of this sign."""
-        inner = self.peak
-        for taken in range(_MOST_STRIDES):
-            outer = self._towards(inner, inner.value + stride, stride)
-            if outer is None or not np.isfinite(outer.value):
-                return np.nan if outer is None else outer.value
-            if outer.root >= root:
-                return self._between(inner, outer, root)
-            inner, stride = outer, stride * (2 if taken >= 2 else 1)
-        return np.sign(stride) * np.inf
+        before = inner = self.peak
+        outer, first = None, stride
+        for _ in range(_MOST_CLIMBS):
+            if outer is None:
+                point = self._towards(inner, before, inner.value + stride, stride)
+            else:
+                stride, rise = outer.value - inner.value, outer.root - inner.root
+                share = (root - inner.root) / rise
+                if min(root - inner.root, outer.root - root) < _TOLERANCE:
+                    return inner.value + share * stride
+                # Aim beyond the point wanted, by as much as the profile's slope pulls back.
+                reach = np.clip(share, 0.05, 0.95) + min(root * rise / _STIFFNESS, 0.5)
+                point = self._towards(inner, outer, inner.value + reach * stride, stride)
+            if point is None or not np.isfinite(point.value):
+                return np.nan if point is None else point.value
+            moved = (point.value - inner.value) / stride
+            if point.root >= root and moved > 0 and (outer is None or moved < 1):
+                outer = point
+            elif point.root < root and moved > 0:
+                # A point within the interval that passes the outer one shows it up as a local peak.
+                outer = None if moved >= 1 else outer
+                before, inner = inner, point
+                stride *= 2 if moved > 0.97 else np.clip(moved, 0.25, 1)
+            else:
+                outer, stride = None, stride / 4
+            if abs(inner.value - self.peak.value) > _ENDLESS * abs(first) or self._is_at_edge(
+                inner
+            ):
+                return np.sign(first) * np.inf
+        self.notes.add("the profile is too ragged to follow")
+        return np.nan
 
-    def _between(self, inner: _Point, outer: _Point, root: float) -> float:
-        for _ in range(_MOST_REFINEMENTS):
-            width = outer.value - inner.value
-            share = (root - inner.root) / (outer.root - inner.root)
-            guess = inner.value + share * width
-            if min(root - inner.root, outer.root - root) < _TOLERANCE:
-                break
-            # The target lies beyond the point wanted, by as much as the profile's slope pulls back.
-            lead = root * (outer.root - inner.root) * width / _STIFFNESS
-            target = inner.value + np.clip(share, 0.02, 0.98) * width
-            point = self._towards(inner, target + lead, width)
-            if point is None:
-                return np.nan
-            if not 0 < (point.value - inner.value) / width < 1:
-                break
-            inner, outer = (point, outer) if point.root < root else (inner, point)
-        return guess
+    def _is_at_edge(self, point: _Point) -> bool:
+        """Tell whether a probability has come as near to 0 or 1 as makes no difference."""
+        is_bounded = self.rows.marks(lambda group: group.link.name == "logit")[self.row]
+        return bool(is_bounded and abs(point.value) > max(abs(self.peak.value), _EDGE))
 
 
 def profile_intervals(

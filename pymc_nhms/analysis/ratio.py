@@ -43,7 +43,7 @@ class Ratio:
 
 
 def statistic(null: Optimum | None, alternative: Optimum | None) -> float:
-    """Return NaN if the null has no fit, and 0 if the alternative finds nothing sound and better."""
+    """Return NaN if the null has no fit, and 0 if the alternative has no sound, better one."""
     if null is None or alternative is None or null.status == COLLAPSED:
         return np.nan
     return (

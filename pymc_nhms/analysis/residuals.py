@@ -14,6 +14,7 @@ from pymc_nhms.model.segment import Weights
 
 # No probability below 1 is nearer to it than this, so residuals stop at about 8.2 on both sides.
 _TAIL = 2.0**-53
+_MOST_DRAWS = 500
 
 
 def log_scores(problem: Problem, coefs: np.ndarray) -> pd.Series:
@@ -41,6 +42,7 @@ def residuals(problem: Problem, coefs: np.ndarray, seed: Any) -> pd.DataFrame:
     The responses before it on the same row count as past, which makes all of them independent.
     A value with a probability of its own gets a uniform draw across its jump.
     """
+    coefs = coefs[:: -(-len(coefs) // _MOST_DRAWS)]
     weights, names = Weights(problem), problem.spec.needs.responses
     data = [np.where(observed, y, np.nan) for y, observed in problem.responses]
     bounds = np.zeros((2, len(names), len(problem.steps)))

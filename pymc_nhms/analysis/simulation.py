@@ -1,6 +1,7 @@
 """Simulated data sets: which rows are drawn, and the Dataset that holds them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -104,8 +105,7 @@ def _planned(problem: Problem, steps: int | None, data: Any) -> Problem:
     if kept.sum() < len(table):
         table = take_rows(table, spans(first - before, kept))
     if (lengths > available).any():
-        later = following_rows(table, before + lengths - kept, spec.columns.freq)
-        table, _ = append_rows(table, later)
+        table = _extended(table, before + lengths - kept, spec.columns.freq)
     first = table.starts + before
     plan = unbroken(spec, table, first, lengths, spec.needs.memory)
     drawn = plan.shown(plan.steps.rows)
@@ -114,6 +114,16 @@ def _planned(problem: Problem, steps: int | None, data: Any) -> Problem:
     if inputs := step_inputs(spec.needs):
         require(filled, inputs, spans(first + 1, lengths - 1), spec.needs.responses)
     return plan
+
+
+def _extended(table: Table, counts: np.ndarray, freq: Any) -> Table:
+    """Add empty rows. Where the dates would run out, number the rows instead."""
+    try:
+        later = following_rows(table, counts, freq)
+    except OverflowError:
+        table = replace(table, times=pd.Index(table.positions), is_timed=False)
+        later = following_rows(table, counts)
+    return append_rows(table, later)[0]
 
 
 def _opening(needs: Needs) -> Inputs:

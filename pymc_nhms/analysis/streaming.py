@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.analysis.decoding import chains, check_possible
-from pymc_nhms.analysis.windows import as_if_drawn, depth, unbroken
+from pymc_nhms.analysis.windows import as_if_drawn, carried_on, depth, unbroken
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import plan_steps
@@ -48,7 +48,7 @@ class Stream:
         self._spec, self._coefs, self._depth = problem.spec, coefs, depth(problem.spec.needs) + 1
         self.log_score, self.loglik = np.nan, 0.0
         table, steps = problem.table, problem.steps
-        self._time = table.times.name if table.is_timed else None
+        self._time = str(table.times.name) if table.is_timed else None
         lengths = sequence_lengths(table)
         ends = table.starts + lengths - 1
         places = np.maximum(np.searchsorted(steps.rows, ends, side="right") - 1, 0)
@@ -99,7 +99,7 @@ class Stream:
     def _timing(self, row: Mapping[str, Any] | pd.Series, tail: _Tail) -> tuple[Any, int]:
         """Return the row's time, if it has one, and how many steps of ``freq`` it skips."""
         freq = self._spec.columns.freq
-        if self._time not in row:
+        if self._time is None or self._time not in row:
             return None, 0
         time = read_times(pd.Series([row[self._time]], name=self._time))[0]
         if tail.time is None:
@@ -138,13 +138,13 @@ class Stream:
             raise ValueError(f"These parameters give the row {row} no probability.")
         score = float(np.logaddexp.reduce(terms) - np.log(len(terms)))
         is_scored = any(seen[..., -1].any() for _, seen in problem.responses)
-        is_scored |= problem.evidence is not None and np.isinf(problem.evidence[:, -1]).any()
+        is_scored |= problem.evidence is not None and bool(np.isinf(problem.evidence[:, -1]).any())
         following = replace(following, log_law=log_law - terms[:, None], has_begun=True)
         return following, score if is_scored else np.nan
 
     def _move(self, table: Table, has_lags: bool) -> Problem:
         """Return the last row as one step, whose weights are all that is used."""
-        problem = unbroken(self._spec, table, np.array([len(table) - 1]), np.ones(1, int))
+        problem = carried_on(self._spec, table, np.array([len(table) - 1]), np.ones(1, int))
         ready = [has_lags and table.has(f.inputs)[-1] for f in self._spec.needs.families]
         problem.steps.ready[:, 0] = ready
         return problem

@@ -61,6 +61,15 @@ def unbroken(
     return Problem(spec, table, Steps(rows, starts, shown, ready, shown))
 
 
+def carried_on(
+    spec: Specification, table: Table, first: np.ndarray, lengths: np.ndarray
+) -> Problem:
+    """Return chains whose first laws the caller supplies, so that the model's reads no inputs."""
+    problem = unbroken(spec, table, first, lengths)
+    problem.rules[:] = 0
+    return problem
+
+
 def windows(
     spec: Specification, table: Table, first: np.ndarray, lengths: np.ndarray
 ) -> tuple[Problem, np.ndarray]:
@@ -75,5 +84,5 @@ def windows(
     if spec.columns.known is not None:
         columns[spec.columns.known] = np.full(len(rows), np.nan)
     cut = Table(columns, table.times[rows], None, positions, table.is_timed)
-    problem = unbroken(spec, cut, sizes.cumsum() - lengths, lengths)
+    problem = carried_on(spec, cut, sizes.cumsum() - lengths, lengths)
     return problem, rows[problem.steps.rows]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -49,7 +50,7 @@ class Draws:
                 responses[name] = y = self.history[name].take(steps.rows, axis=1)
                 if (ready & ~np.isfinite(y)).any():
                     raise _diverged(repr(name))
-                y[:, ~ready] = np.nan
+                y[:, np.flatnonzero(~ready)] = np.nan
         return responses
 
 
@@ -111,7 +112,7 @@ class Generator:
             first = stop
 
     def _advance(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
-        is_start, moving = self._is_start[now], now
+        is_start, moving = self._is_start.take(now), now
         if is_start.any():
             self._begin(now[is_start], first_laws)
             moving = now[~is_start]
@@ -119,7 +120,8 @@ class Generator:
             uniforms = self.rng.random((self.draws, len(moving)))
             draw_moves(self._logits(moving), self.spec.states, moving, uniforms, self.states)
         for part, ready in zip(self.spec.emissions, self.problem.steps.ready, strict=True):
-            if len(drawn := now[ready[now]]):
+            is_ready = ready.take(now)
+            if len(drawn := now if is_ready.all() else now[is_ready]):
                 self._emit(part, drawn)
 
     def _begin(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
@@ -162,6 +164,8 @@ class Generator:
             drawn = self._samplers[part](*chosen)
         except ValueError as error:
             raise _diverged(list(family.responses)) from error
-        rows = self.problem.steps.rows[now]
+        rows: Any = self.problem.steps.rows.take(now)
+        # Rows rise, so their ends tell whether a slice will do, which is several times faster.
+        rows = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
         for name, y in zip(family.responses, drawn, strict=True):
             self.predictors.history[name][:, rows] = y.reshape(self.draws, -1)

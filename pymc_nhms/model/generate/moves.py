@@ -5,17 +5,18 @@ import math
 import numpy as np
 
 from pymc_nhms.kernels.compiler import kernel, subroutine
-from pymc_nhms.kernels.paths import pick
 
 
 @subroutine
-def _exponentiate(logits: np.ndarray, row: int, column: int, weights: np.ndarray) -> None:
-    top = -math.inf
+def _accumulate(logits: np.ndarray, row: int, column: int, totals: np.ndarray) -> None:
+    """Fill a row of ``totals`` with the running sum of that row's weights."""
+    top, total = -math.inf, 0.0
     for j in range(logits.shape[1]):
         top = max(top, logits[row, j, column])
     for j in range(logits.shape[1]):
         gap = logits[row, j, column] - top
-        weights[row, j] = 1.0 if gap == 0 else math.exp(gap)
+        total += 1.0 if gap == 0 else math.exp(gap)
+        totals[row, j] = total
 
 
 @kernel
@@ -27,16 +28,19 @@ def draw_moves(
     ``logits`` is (rows, K, draws * n or 1), and ``uniforms`` (draws, n).
     """
     n_rows, n_regimes, n_columns = logits.shape
-    weights = np.empty((n_rows, n_regimes))
+    totals = np.empty((n_rows, n_regimes))
     for row in range(n_rows):
-        _exponentiate(logits, row, 0, weights)
+        _accumulate(logits, row, 0, totals)
     # Looked up, since a division would take longer than the rest of a step.
     rows = np.arange(n_states) % n_rows
     shifted = np.arange(n_states) * n_regimes % n_states
     for draw in range(len(states)):
-        for place, t in enumerate(steps):
-            before = states[draw, t - 1]
-            row = rows[before]
+        for place in range(len(steps)):
+            before = states[draw, steps[place] - 1]
+            row, state = rows[before], shifted[before]
             if n_columns > 1:
-                _exponentiate(logits, row, draw * len(steps) + place, weights)
-            states[draw, t] = shifted[before] + pick(weights[row], uniforms[draw, place])
+                _accumulate(logits, row, draw * len(steps) + place, totals)
+            target = uniforms[draw, place] * totals[row, n_regimes - 1]
+            for j in range(n_regimes - 1):
+                state += totals[row, j] <= target
+            states[draw, steps[place]] = state

@@ -20,7 +20,7 @@ from pymc_nhms.model.generate.functions import cached_function
 from pymc_nhms.model.generate.predictors import Predictors
 
 # The loop over steps takes about as long for one series as for a hundred, and the scan does not.
-# The choice rests on sizes alone, never on what is compiled already, so that a seed means one thing.
+# The choice rests on sizes, never on what is compiled already, so that a seed means one thing.
 SHORTEST_CHAIN = 50_000
 MOST_SERIES = 16
 _BASES = {"bs", "cc", "cr", "poly", "C"}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.model.tables.calendar import following_times
 from pymc_nhms.model.tables.columns import read_column
 from pymc_nhms.model.tables.table import Column, Table
-from pymc_nhms.model.tables.times import following_times
 
 
 def _positions(sequences: pd.Index | None, length: int) -> np.ndarray:
