@@ -2,10 +2,9 @@
 
 import numpy as np
 import xarray as xr
-from scipy.special import softmax
 
+from pymc_nhms.analysis.bayes.left_out import left_out_terms
 from pymc_nhms.analysis.decoding import chains
-from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.limits import check_array
 from pymc_nhms.model.problem import Problem
@@ -44,26 +43,6 @@ def one_step_terms(problem: Problem, draws: np.ndarray) -> np.ndarray:
         likelihood.value(coefs)
         row[:] = likelihood.terms
     return terms
-
-
-def left_out_terms(chain: Chain) -> np.ndarray:
-    """Return log p(step | all other steps) (T,), for a chain whose weights do not read the data.
-
-    Dividing a step's density out of its smoothed law would fail where that law has underflowed, so
-    the evidence of the later steps is rebuilt from the next step's.
-    """
-    predicted, states = chain.predicted(), len(chain.log_emission)
-    gain = np.divide(chain.smoothed(), predicted, out=np.zeros_like(predicted), where=predicted > 0)
-    gain[:, chain.starts] = 1.0
-    moves = softmax(chain.log_transition, axis=1)
-    regimes = moves.shape[1]
-    onward = (np.arange(states)[:, None] * regimes + np.arange(regimes)) % states
-    moves = moves[:, :, 1:] if moves.ndim == 3 else moves[:, :, None]
-    predicted[:, :-1] *= (moves * gain[onward, 1:]).sum(axis=1)
-    with np.errstate(divide="ignore"):
-        joint = np.log(predicted / predicted.sum(axis=0)) + chain.log_emission
-    top = joint.max(axis=0)
-    return top + np.log(np.exp(joint - top).sum(axis=0))
 
 
 def scored_steps(problem: Problem, values: np.ndarray, *leading: str) -> xr.DataArray:

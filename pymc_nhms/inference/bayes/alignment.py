@@ -44,14 +44,18 @@ def best_orders(
     )
     overall = np.where(overall > 0, overall, 1.0)
     mean, variance = pivot, overall
-    for number in range(_MOST_ROUNDS):
+    is_fresh = False
+    for _ in range(_MOST_ROUNDS):
         costs = [(features[:, source] - mean) ** 2 @ (1 / variance) for source in sources]
         best = np.argmin(costs, axis=0)
-        if number and not best.any():
+        if best.any():
+            features = np.take_along_axis(features, sources[best], axis=1)
+            orders, is_fresh = np.take_along_axis(orders, moves[best], axis=1), False
+        elif is_fresh:
             break
-        features = np.take_along_axis(features, sources[best], axis=1)
-        orders = np.take_along_axis(orders, moves[best], axis=1)
-        mean, variance = features.mean(axis=0), features.var(axis=0) + 1e-9 * overall
+        else:
+            mean, variance = features.mean(axis=0), features.var(axis=0) + 1e-9 * overall
+            is_fresh = True
     return orders
 
 

@@ -60,7 +60,9 @@ class Law:
         """Return a new random variable of ``shape``."""
         values = [np.broadcast_to(value, shape).copy() for value in self.parameters.values()]
         size = shape[:-1] if self.name == DIRICHLET else shape
-        return _DISTRIBUTIONS[self.name].rv_op(*values, size=size)
+        # The base class takes the parameters as they are stored, with no conversion.
+        kind = _DISTRIBUTIONS[self.name]
+        return super(kind, kind).dist(values, size=size)
 
     def __str__(self) -> str:
         shown = (f"{key}={numbers(value)}" for key, value in self.parameters.items())

@@ -137,7 +137,9 @@ class Prior:
     def _standardising(self) -> tuple:
         found = [(own.block, own.pieces[0]) for own in self.blocks if own.pieces[0].is_default]
         entries = np.concatenate([np.zeros(0, int), *(self.places(b) for b, _ in found)])
-        reading = sparse.block_diag([np.zeros((0, 0)), *(p.reading for _, p in found)], "csr")
+        reading = sparse.block_diag(
+            [sparse.coo_array((0, 0)), *(p.reading for _, p in found)], "csr"
+        )
         reading = reading if len(entries) > _LARGEST_DENSE else reading.toarray()
         return entries, reading, reading.T, np.concatenate([[], *(p.shift for _, p in found)])
 

@@ -64,7 +64,7 @@ def to_pymc(problem: Problem, prior: Prior) -> pm.Model:
     def dist(*arguments: TensorVariable) -> TensorVariable:
         free = flat(arguments[:-1])
         coefs = pt.concatenate([free.get(block.name, held(block)) for block in effects.blocks])
-        path = simulate(pm.DiscreteUniform.dist(0, 2**62), coefs)
+        path = simulate(pm.Uniform.dist(0, 2.0**53), coefs)
         return variables.with_constants(path[:, 0] if is_single else path)
 
     with pm.Model(coords=coords | steps, model=None) as model:

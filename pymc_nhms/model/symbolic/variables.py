@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.compile import SharedVariable
-from pytensor.graph.replace import clone_replace
+from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorVariable
 
@@ -62,7 +62,7 @@ def coefficients(block: Block, variable: TensorVariable) -> TensorVariable:
 
 def spread_effects(effect: Effect, free: TensorVariable) -> TensorVariable:
     """Return the effects (rows x width, levels), given those (free, levels) of free intercepts."""
-    return data(places(effect.sd)[1] * 1.0) @ free
+    return pt.dot(places(effect.sd)[1] * 1.0, free)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,8 @@ class _Standardised(Transform):
         return self.prior.unconstrain(self.prior.read(free_parameters(self.prior.block, value)))
 
     def backward(self, value: TensorVariable, *_: TensorVariable) -> TensorVariable:
-        return reported(self.prior.block, self.prior.write(self.prior.constrain(value)[0]))
+        flat = self.prior.write(self.prior.constrain(value)[0])
+        return with_constants(reported(self.prior.block, flat), value)
 
     def log_jac_det(self, value: TensorVariable, *_: TensorVariable) -> TensorVariable:
         return self.prior.constrain(value)[1]
@@ -140,12 +141,15 @@ def signature(inputs: tuple[TensorVariable, ...], ndim: int) -> str:
     return f"{','.join(axes(f'i{n}_', v.ndim) for n, v in enumerate(inputs))}->{axes('o', ndim)}"
 
 
-def with_constants(drawn: TensorVariable) -> TensorVariable:
-    """Turn shared arrays into constants: PyMC's inner graphs may share only random generators."""
-    shared = [v for v in graph_inputs([drawn]) if isinstance(v, SharedVariable)]
+def with_constants(drawn: TensorVariable, *kept: TensorVariable) -> TensorVariable:
+    """Turn shared arrays into constants, but for those behind ``kept``.
+
+    PyMC's inner graphs and transforms may bring in no shared variables of their own.
+    """
+    shared = [v for v in graph_inputs([drawn], kept) if isinstance(v, SharedVariable)]
     values = {variable: variable.get_value() for variable in shared}
     arrays = {v: pt.constant(a) for v, a in values.items() if isinstance(a, np.ndarray)}
-    return clone_replace(drawn, arrays)
+    return graph_replace(drawn, arrays)
 
 
 def _variable(

@@ -1,0 +1,148 @@
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+
+import pymc_nhms as nhms
+from pymc_nhms.front.posterior import Posterior
+
+QUIET = {"seed": 0, "quiet": True, "cores": 1}
+
+
+def two_levels(table, **options):
+    return nhms.Model(table, regimes=2, emission=nhms.Normal("y ~ 1"), **options)
+
+
+def switching(rng, rows, regimes=2, leaving=0.06):
+    return np.cumsum((rng.random(rows) < leaving) * rng.integers(1, regimes, rows)) % regimes
+
+
+@pytest.fixture(scope="module")
+def long():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"y": rng.normal(3.0 * switching(rng, 1000))})
+    table.loc[[5, 500], "y"] = np.nan
+    return two_levels(table)
+
+
+@pytest.fixture(scope="module")
+def posterior(long):
+    return long.sample(800, chains=2, tune=300, **QUIET)
+
+
+def test_a_long_series_gives_the_mle_and_its_standard_errors(long, posterior):
+    fit = long.fit()
+    ours, theirs = posterior.summary(), fit.summary()
+    assert posterior.converged
+    assert ours.index.equals(theirs.index)
+    assert ((ours["estimate"] - theirs["estimate"]).abs() < 0.3 * theirs["se"]).all()
+    np.testing.assert_allclose(ours["se"], theirs["se"], rtol=0.12)
+    np.testing.assert_allclose(posterior.smoothed(), fit.smoothed(), atol=0.03)
+    assert set(posterior.params) == set(fit.params)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
+def test_arviz_reads_the_draws_as_they_are(posterior):
+    idata = posterior.idata
+    assert az.summary(idata)["r_hat"].astype(float).max() <= 1.01
+    assert idata["log_likelihood"]["y"].attrs["kind"] == "leave-one-out"
+    assert az.loo(idata).n_data_points == posterior.n_obs == 998
+    assert az.loo(idata).elpd == pytest.approx(posterior.loo().elpd)
+    # A step is easier to predict from both sides than from the past alone.
+    assert posterior.loo("one-step").elpd < posterior.loo().elpd - 20
+    for plot in (az.plot_trace, az.plot_rank, az.plot_energy):
+        assert plot(idata, backend="matplotlib").viz["figure"].item().axes
+    plt.close("all")
+
+
+def test_a_posterior_is_rebuilt_from_its_idata(long, posterior):
+    pd.testing.assert_frame_equal(Posterior(long, posterior.idata).summary(), posterior.summary())
+    assert "NUTS; 2 chain(s) of 800 draws" in repr(posterior)
+
+
+def test_predictive_draws_follow_their_own_past(lynx_model):
+    idata = lynx_model.approximate(200, seed=0).add_predictive(seed=0)
+    y, observed = idata["posterior_predictive"]["y"][0].to_numpy(), idata["observed_data"]["y"]
+    assert np.corrcoef(y[:, 51:].ravel(), y[:, 50:-1].ravel())[0, 1] > 0.7
+    assert abs(np.corrcoef(y[:, 51:].ravel(), np.tile(observed[50:-1], 200))[0, 1]) < 0.1
+
+
+def test_units_only_rescale_the_posterior(plain):
+    def draws(table):
+        emission, transition = nhms.Normal("y ~ x"), nhms.Logit("~ x")
+        model = nhms.Model(table, regimes=2, emission=emission, transition=transition)
+        return model.approximate(4000, seed=0).params
+
+    base, moved = draws(plain), draws(plain.assign(y=1e6 * plain["y"], x=1e5 + plain["x"] / 50))
+    back = {
+        "y_sigma": moved["y_sigma"] / 1e6,
+        "y_mu_coef": moved["y_mu_coef"].to_numpy() @ [[1, 0], [1e5, 1 / 50]] / 1e6,
+        "transition_coef": moved["transition_coef"].to_numpy() @ [[1, 0], [1e5, 1 / 50]],
+    }
+    for name, values in back.items():
+        np.testing.assert_allclose(values, base[name], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["initvals", "var_names", "step"])
+def test_arguments_that_cannot_apply_are_refused(long, name):
+    with pytest.raises(ValueError, match=f"does not take {name}="):
+        long.sample(**{name: None})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sampler", ["pymc", "nutpie", "numpyro"])
+def test_every_sampler_gives_the_conjugate_posterior(plain, sampler):
+    pytest.importorskip(sampler)
+    table = plain.assign(count=np.random.default_rng(0).poisson(1 + 4 * plain["truth"]))[:30]
+    table["truth"] = np.arange(30) // 5 % 2
+    priors = {"count_mu": pm.Gamma.dist(2, 1), "transition": pm.Dirichlet.dist([2, 3])}
+    model = nhms.Model(
+        table, regimes=2, emission=nhms.Poisson("count ~ 1"), known="truth", initial="uniform",
+        priors=priors,
+    )  # fmt: skip
+    params = model.sample(2000, chains=2, tune=400, nuts_sampler=sampler, **QUIET).params
+    shapes = 2 + table.groupby("truth")["count"].sum()
+    np.testing.assert_allclose(params["count_mu"].mean(["chain", "draw"]), shapes / 16, rtol=0.02)
+    np.testing.assert_allclose(
+        params["count_mu"].std(["chain", "draw"]), shapes**0.5 / 16, rtol=0.07
+    )
+    moves = np.array([[12 + 2, 3 + 3], [2 + 2, 12 + 3]])
+    expected = moves / moves.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(params["transition"].mean(["chain", "draw"]), expected, atol=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("differing", ["slopes", "scales"])
+def test_regimes_with_equal_levels_keep_their_labels(differing):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    if differing == "slopes":
+        regimes, formula = 2, "y ~ x"
+        y = rng.normal(np.array([-1, 1])[switching(rng, 600)] * x)
+    else:
+        regimes, formula, regime = 3, "y ~ 1", switching(rng, 600, 3)
+        y = rng.normal(np.array([0, 0, -2])[regime], np.array([0.5, 1, 3])[regime])
+    model = nhms.Model({"y": y, "x": x}, regimes=regimes, emission=nhms.Normal(formula))
+    ours, theirs = model.sample(**QUIET).summary(), model.fit().summary()
+    assert ours["r_hat"].max() <= 1.01
+    assert ((ours["estimate"] - theirs["estimate"]).abs() < 2 * ours["se"]).all()
+
+
+@pytest.mark.slow
+def test_separate_modes_are_named():
+    """Three equal clusters for two regimes: the middle one joins either side."""
+    noise = np.random.default_rng(0).normal(0, 0.3, 40)
+    y = np.concatenate([noise - 3, noise[:20], -noise[19::-1], 3 - noise[::-1]])
+    with pytest.warns(nhms.FitWarning, match=r"2 separate modes.*y_.*50% of the mass.*no chain"):
+        two_levels({"y": y}).sample(400, **QUIET)
+
+
+@pytest.mark.slow
+def test_leave_future_out_scores_a_little_below_the_fitted_terms(lynx_model):
+    posterior = lynx_model.approximate(seed=0)
+    score = posterior.leave_future_out(90, chains=2, seed=0)
+    assert list(score.pointwise.index) == list(range(1913, 1935))
+    fitted = posterior.log_scores().loc[1913:].sum()
+    assert fitted - 10 < score.elpd < fitted

@@ -1,0 +1,48 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import pymc_nhms as nhms
+
+
+def test_the_bound_is_the_evidence_where_the_posterior_is_normal(plain):
+    model = nhms.Model(
+        plain, regimes=1, emission=nhms.Normal("y ~ x"), fixed={"y_sigma": 2.0},
+        priors={"y_mu_coef": pm.Normal.dist(1, 0.5)},
+    )  # fmt: skip
+    x = np.c_[np.ones(200), plain["x"]]
+    marginal = stats.multivariate_normal(x.sum(axis=1), 4 * np.eye(200) + x @ x.T / 4)
+    bound = model.approximate(seed=0).idata["bound"]["bound"]
+    assert bound[-1] == pytest.approx(marginal.logpdf(plain["y"]), abs=1e-6)
+
+
+def test_the_bound_rises_and_stays_below_the_evidence(plain):
+    """Two unknown means on a grid, with the regimes summed out exactly."""
+    fixed = {"y_sigma": 1.5, "transition": [[0.9, 0.1], [0.2, 0.8]]}
+    model = nhms.Model(
+        plain[:40], regimes=2, emission=nhms.Normal("y ~ 1"), fixed=fixed,
+        priors={"y_mu": pm.Normal.dist([0, 3], 0.7)},
+    )  # fmt: skip
+    grid = np.linspace(-3, 3, 61)
+    mu = np.stack(np.meshgrid(grid, grid + 3), axis=-1)
+    law = np.array([2, 1]) / 3 * stats.norm.pdf(mu, [0, 3], 0.7).prod(axis=-1, keepdims=True)
+    for y in plain["y"][:40]:
+        law = (law * stats.norm.pdf(y, mu, 1.5)) @ fixed["transition"]
+    evidence = np.log(law.sum() * 0.1**2)
+    bound = model.approximate(seed=0).idata["bound"]["bound"].to_numpy()
+    assert len(bound) > 2
+    assert (np.diff(bound) > 0).all()
+    assert evidence - 0.5 < bound[-1] < evidence
+
+
+def test_widening_undoes_the_narrowness(lynx_model):
+    narrow, wide = (lynx_model.approximate(2000, widen=w, seed=0).summary() for w in (False, True))
+    curvature = lynx_model.fit("map").summary()["se"]
+    assert (narrow["se"] / curvature).min() < 0.75
+    assert (wide["se"] / curvature).between(0.9, 1.3).all()
+
+
+def test_stopping_early_is_reported(lynx_model):
+    with pytest.warns(nhms.FitWarning, match="still rising"):
+        assert not lynx_model.approximate(10, max_iter=1).converged
