@@ -21,7 +21,7 @@ fits = {
     "independent sites": presets.random_walk(path, (0.4, 0.8), environment="iid").fit(),
     "estimated support": presets.random_walk(path, support=2).fit(),
 }
-print(nhms.compare(fits))
+print(nhms.compare(fits).round(2).to_string())
 
 trapped = {"support": [0.3, 0.8], "environment": [[0.6, 0.4], [0.1, 0.9]]}
 print(f"\nLonger stretches of bad sites trap the walk:\n{presets.walk_speed(trapped)}")

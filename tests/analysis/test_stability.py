@@ -11,13 +11,9 @@ CYCLE = np.array([[0.1, 0.9, 0], [0, 0.1, 0.9], [0.9, 0, 0.1]])
 EXPLOSIVE_TOGETHER = [[0, -0.7, 0.1], [0, 1.1, -0.2], [0, -1.3, -0.6]]
 
 
-def check(fit):
-    return stability(fit._problem, fit._draws)
-
-
 def at(data, formula, transition, coefs, regimes=2, /, **params):
     model = nhms.Model(data, regimes=regimes, emission=nhms.Normal(formula), transition=transition)
-    return check(model.at({"y_mu_coef": coefs, "y_sigma": 1.0, **params}))
+    return model.at({"y_mu_coef": coefs, "y_sigma": 1.0, **params}).stability()
 
 
 def leaving(first, second):
@@ -33,7 +29,7 @@ def recomputed(certificate):
 
 
 def test_lynx(lynx_fit):
-    result = check(lynx_fit)
+    result = lynx_fit.stability()
     assert result.verdict == "proven stable"
     np.testing.assert_allclose(result.certificate.norms, [0.975, 0.933], atol=5e-4)
     np.testing.assert_allclose(recomputed(result.certificate), result.certificate.norms)
@@ -96,6 +92,12 @@ def test_floors_can_tame_an_unstable_regime(plain, slope, verdict):
     assert result.certificate.drift == pytest.approx(0.2 * 0.3**2 + 0.8 * slope**2)
 
 
+def test_a_huge_intercept_does_not_rule_a_move_out(plain):
+    moves, coefs = leaving([-1e5, 1], [1e5, -1]), [[0, 0.3], [0, 1.5]]
+    result = at(plain, "y ~ lag(y, 1)", nhms.Logit("~ lag(y, 2)"), coefs, transition_coef=moves)
+    assert result.verdict == "not proven"
+
+
 @pytest.mark.parametrize(
     ("slopes", "verdict"), [([0.5, 2.0, 0.5], "proven stable"), ([0.5, 0.5, 1.1], "not proven")]
 )
@@ -126,9 +128,11 @@ def test_other_families(plain):
     data = plain.assign(n=np.arange(200) % 5, b=plain.y > 1)
 
     def result(emission, **params):
-        return check(nhms.Model(data, regimes=1, emission=emission).at(params))
+        return nhms.Model(data, regimes=1, emission=emission).at(params).stability()
 
     assert result(nhms.Poisson("n ~ lag(n, 1)"), n_mu_coef=[[0, 0.1]]).verdict == "not proven"
+    labels = nhms.Model(data, regimes=1, emission=nhms.Categorical("b ~ lag(b, 1)")).fit()
+    assert labels.stability().verdict == "proven stable"
     assert result(nhms.Poisson("n ~ x"), n_mu_coef=[[0, 0.1]]).verdict == "proven stable"
     assert result(nhms.Bernoulli("b ~ lag(b, 1)"), b_p_coef=[[0, 3]]).verdict == "proven stable"
     assert (
@@ -166,7 +170,7 @@ def test_the_papers_two_rainfall_models_tie_and_are_not_identified():
     psi = [[0.5, 0.25 / 0.6], [0.5, 0.25 / 0.4]]
     second = model.at({**gamma, "psi": psi, "transition": [[0.6, 0.4]] * 2})
     assert first.loglik == pytest.approx(second.loglik)
-    assert check(second).identifiability["holds"].tolist() == [True, False]
+    assert second.stability().identifiability["holds"].tolist() == [True, False]
 
 
 def test_forgetting_in_closed_form(plain):

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import pymc_nhms as nhms
-from pymc_nhms import presets
-from pymc_nhms.front.study import simulation_study
+from pymc_nhms import presets, simulation_study
 
 
 def test_one_regime_has_the_textbook_errors(plain):

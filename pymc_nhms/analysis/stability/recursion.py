@@ -6,7 +6,7 @@ import numpy as np
 
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.component import Part
-from pymc_nhms.model.families import Family, SwitchingMean
+from pymc_nhms.model.families import Binomial, Categorical, Family, SwitchingMean
 from pymc_nhms.model.families.supports import REAL
 from pymc_nhms.model.problem import Problem
 
@@ -23,7 +23,7 @@ def unbounded_responses(problem: Problem) -> list[str]:
     return [
         name
         for family in problem.spec.needs.families
-        if family.support.contains(far).any() and "trials" not in family.carried
+        if family.support.contains(far).any() and not isinstance(family, Binomial | Categorical)
         for name in family.responses
     ]
 

@@ -68,7 +68,7 @@ def judge(problem: Problem, coefs: np.ndarray, chain: Chain) -> tuple[str, str, 
     moves = softmax(logits, axis=1)
     if transition.is_hidden and _is_constant(problem, coefs):
         radius = norms.second_moment_radius(matrices, moves[:, :, 0])
-        reason = f"the transitions are constant, and second moments grow by {radius:.4g} a step"
+        reason = f"the transitions are constant, and a step scales second moments by {radius:.4g}"
         verdict = STABLE if radius < _BELOW_ONE else INFINITE_VARIANCE
         return verdict, reason, replace(found, second_moment_radius=radius)
 
@@ -135,7 +135,8 @@ def _extreme_moves(
         predictor, where = own @ np.hstack(far), "when the lag is far from zero"
     elif isinstance(block, SimplexBlock) and block.design and block.design.has_intercept:
         targets = np.eye(spec.regimes)
-        certain = own[..., :1] + _CERTAIN * (targets - targets[block.reference, None])
+        forbidden = np.where(np.isneginf(own[..., :1]), -np.inf, 0.0)
+        certain = forbidden + _CERTAIN * (targets - targets[block.reference, None])
         is_moving = own[..., 1:].any(axis=(1, 2))[:, None, None]
         predictor, where = np.where(is_moving, certain, own[..., :1]), "whatever the past"
     else:

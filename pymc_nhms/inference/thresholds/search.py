@@ -60,14 +60,14 @@ class _Searcher:
     def best_for(self, term: int) -> Optimum | None:
         """Return the fit at the best thresholds of one term."""
         if not self.thresholds.searched:
-            return self._fit(term, self.thresholds.fixed.ravel(), FINE)
+            return self._fit(term, self.thresholds.fixed.ravel(), None, FINE)
         scored = np.flatnonzero(self.problem.steps.scored)
         order = scored[np.argsort(self.terms[term, scored], kind="stable")]
         ranked, count = self.terms[term, order], self.problem.spec.regimes - 1
         places = np.flatnonzero(np.diff(ranked, prepend=-np.inf, append=np.inf))
 
-        def fit(cuts: np.ndarray, tolerance: float) -> Optimum | None:
-            return self._fit(term, ranked[cuts - 1], tolerance)
+        def fit(cuts: np.ndarray, start: np.ndarray | None, tolerance: float) -> Optimum | None:
+            return self._fit(term, ranked[cuts - 1], start, tolerance)
 
         profile: Profile
         if self.in_closed_form:
@@ -76,12 +76,16 @@ class _Searcher:
             is_small = math.comb(len(places) - 2, count) <= FEW_CHOICES
             profile = RefitProfile(self.problem, order, partial(fit, tolerance=ROUGH), is_small)
         cuts = best_cuts(profile, places, count, self.least)
-        return None if cuts is None else fit(cuts, FINE)
+        return None if cuts is None else fit(cuts, None, FINE)
 
-    def _fit(self, term: int, thresholds: np.ndarray, tolerance: float) -> Optimum | None:
+    def _fit(
+        self, term: int, thresholds: np.ndarray, start: np.ndarray | None, tolerance: float
+    ) -> Optimum | None:
         spec = self.problem.spec
-        regimes = np.searchsorted(thresholds, self.terms[term])
-        coefs = self.starts.from_weights((regimes == np.arange(spec.regimes)[:, None]) + _DOUBT)
+        if start is None:
+            regimes = np.searchsorted(thresholds, self.terms[term])
+            start = self.starts.from_weights((regimes == np.arange(spec.regimes)[:, None]) + _DOUBT)
+        coefs = start.copy()
         parts = spec.layout.split(coefs)
         parts[self.thresholds.name][0, :, 0] = thresholds
         for block in self.choice:
