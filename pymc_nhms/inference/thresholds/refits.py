@@ -18,7 +18,7 @@ _NEAR, _RECENT = 0.05, 200
 
 
 class RefitProfile:
-    """A :data:`Profile` over the steps ``order``. ``fit`` takes cuts, and any start, to their optimum.
+    """A :data:`Profile` over the steps ``order``. ``fit`` takes cuts and a start to an optimum.
 
     With the parameters held, running sums give the likelihood at every cut. A ceiling adds what
     refitting could gain, judged from the fits at a box's two corners. That is an estimate, so it
