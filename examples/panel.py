@@ -1,46 +1,65 @@
-"""Many short sequences of counts, such as animals' activity, from a chain that remembers two steps.
+"""Sensor counts from many animals, by maximum likelihood, EM, variational EM and NUTS.
 
-Fits the right order and two wrong ones, then compares three ways to estimate the right one.
+Each animal rests or is active, and warmth wakes it. Its counts are negative binomial. All four
+methods fit that model, and then a wrong one that takes the counts for Poisson.
 """
+
+import time
 
 import numpy as np
 import pandas as pd
 
 import pymc_nhms as nhms
 
-ANIMALS, HOURS = 100, 40
-
-
-def model(data, order):
-    return nhms.Model(
-        data,
-        regimes=2,
-        emission=nhms.Poisson("count ~ 1"),
-        transition=nhms.Logit(order=order),
-        sequence="animal",
-    )
-
-
-# A regime that has just begun is easily left; one that has lasted two hours is not.
-truth = {
-    "count_mu": [1.0, 6.0],
-    "transition": [[[0.9, 0.1], [0.5, 0.5]], [[0.6, 0.4], [0.15, 0.85]]],
+ANIMALS, HOURS = 20, 60
+TRUTH = {
+    "count_mu": [2.0, 12.0],
+    "count_alpha": [3.0, 3.0],
+    "transition_coef": [[[0, 0], [-2.0, 1.0]], [[-1.5, -0.5], [0, 0]]],
 }
-animal = np.repeat(range(ANIMALS), HOURS)
-template = model({"animal": animal, "count": np.arange(len(animal)) % 2}, order=2).at(truth)
-drawn = template.simulate(seed=1).isel(draw=0)
-data = pd.DataFrame({"animal": animal, "count": drawn["count"].values})
 
-fits = {f"order {order}": model(data, order).fit() for order in (1, 2, 3)}
-print(nhms.compare(fits).round(1).to_string())
 
-fit = fits["order 2"]
-results = {
-    "truth": fit.model.at(truth),
-    "maximum likelihood": fit,
-    "EM": fit.model.fit(method="em"),
-    "variational EM": fit.model.approximate(seed=1),
+def model_of(table, family):
+    emission, transition = family("count ~ 1"), nhms.Logit("~ warmth")
+    return nhms.Model(table, regimes=2, emission=emission, transition=transition, sequence="animal")
+
+
+rng = np.random.default_rng(0)
+table = pd.DataFrame({"animal": np.arange(ANIMALS).repeat(HOURS)})
+table["warmth"] = np.sin(2 * np.pi * table.index / 24) + rng.normal(0, 0.5, len(table))
+# Any counts will do for setting up the model that draws the real ones.
+table["count"] = rng.poisson(5, len(table))
+drawn = model_of(table, nhms.NegativeBinomial).at(TRUTH).simulate(seed=rng).isel(draw=0)
+table["count"] = drawn["count"].to_numpy()
+
+METHODS = {
+    "maximum likelihood": lambda model: model.fit(),
+    "EM": lambda model: model.fit("em"),
+    "variational EM": lambda model: model.approximate(seed=0),
+    "NUTS": lambda model: model.sample(800, chains=2, seed=0, quiet=True),
 }
-estimates = pd.DataFrame({name: result.summary()["estimate"] for name, result in results.items()})
-print(f"\n{estimates.round(3).to_string()}")
-print(f"\nViterbi finds {np.mean(fit.viterbi() == drawn['regime'].values):.1%} of the regimes.")
+SHOWN = {
+    "count_mu[0]": "resting mean",
+    "count_mu[1]": "active mean",
+    "transition_coef[0, 1, Intercept]": "waking logit",
+    "transition_coef[0, 1, warmth]": "per warmth",
+}
+rows, posteriors = {("truth", ""): dict(zip(SHOWN.values(), [2, 12, -2, 1], strict=True))}, {}
+for label, family in {"right": nhms.NegativeBinomial, "wrong": nhms.Poisson}.items():
+    model = model_of(table, family)
+    for method, run in METHODS.items():
+        start, result = time.perf_counter(), run(model)
+        seconds, summary = time.perf_counter() - start, result.summary()
+        rows[label, method] = {
+            **{
+                name: "{estimate:.2f} ({se:.2f})".format(**summary.loc[row])
+                for row, name in SHOWN.items()
+            },
+            "decoded": f"{(result.viterbi().to_numpy() == drawn['regime'].to_numpy()).mean():.1%}",
+            "seconds": f"{seconds:.1f}",
+        }
+    posteriors[label] = result
+
+# The methods agree with one another. Under the wrong model they are all confident, and all wrong.
+print(pd.DataFrame(rows).T.fillna("").to_string())
+print(nhms.compare(posteriors)[["rank", "elpd", "elpd_diff", "dse"]])

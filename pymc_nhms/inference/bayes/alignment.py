@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import xarray as xr
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from pymc_nhms.model.blocks import REGIME, TO_REGIME
 
 # With more regimes, draws move by one exchange at a time rather than by any permutation.
 _MOST_PERMUTED = 5
 _MOST_ROUNDS = 100
+_OWN_STARTS = 2
 
 
 def candidate_orders(regimes: int) -> list[np.ndarray]:
@@ -37,26 +40,42 @@ def best_orders(
     """
     moves = np.array([np.arange(regimes), *candidates])
     sources = np.array([columns(order) for order in moves])
-    orders = np.tile(moves[0], (len(features), 1))
-    # At first each feature is scaled as it is over all the regimes together.
-    overall = features.var(axis=0)[sources].mean(axis=0) + features.mean(axis=0)[sources].var(
-        axis=0
-    )
-    overall = np.where(overall > 0, overall, 1.0)
-    mean, variance = pivot, overall
-    is_fresh = False
+    # Features that renumbering can exchange form a group, and are scaled alike at first.
+    links = np.tile(sources[0], len(sources)), sources.ravel()
+    group = connected_components(coo_array((np.ones(sources.size), links)))[1]
+    groups = [group == number for number in range(group.max() + 1)]
+    overall = np.array([features[:, own].var() or 1.0 for own in groups])[group]
+
+    def blur(own: np.ndarray) -> float:
+        return np.sort(features[:, own]).var(axis=0).mean() / overall[own][0]
+
+    # Many idle features can drown a telling one, so the most telling also get starts of their own.
+    telling = [own for own in groups if own.sum() == regimes and np.ptp(features[:, own])]
+    starts = [1 / overall, *(own / overall for own in sorted(telling, key=blur)[:_OWN_STARTS])]
+    ends = [_settle(features, moves, sources, pivot, w, 1e-9 * overall) for w in starts]
+    return min(ends, key=lambda end: end[1])[0]
+
+
+def _settle(
+    features: np.ndarray,
+    moves: np.ndarray,
+    sources: np.ndarray,
+    mean: np.ndarray,
+    weights: np.ndarray,
+    floor: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """Return the orders at which no draw gains by moving, and the log volume that they fill."""
+    orders, is_fresh = np.tile(moves[0], (len(features), 1)), False
     for _ in range(_MOST_ROUNDS):
-        costs = [(features[:, source] - mean) ** 2 @ (1 / variance) for source in sources]
-        best = np.argmin(costs, axis=0)
+        best = np.argmin([(features[:, s] - mean) ** 2 @ weights for s in sources], axis=0)
         if best.any():
             features = np.take_along_axis(features, sources[best], axis=1)
             orders, is_fresh = np.take_along_axis(orders, moves[best], axis=1), False
         elif is_fresh:
             break
         else:
-            mean, variance = features.mean(axis=0), features.var(axis=0) + 1e-9 * overall
-            is_fresh = True
-    return orders
+            mean, weights, is_fresh = features.mean(0), 1 / (features.var(0) + floor), True
+    return orders, np.log(features.var(axis=0) + floor).sum()
 
 
 def align_regimes[T: (xr.DataTree, xr.Dataset)](
