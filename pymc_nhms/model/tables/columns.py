@@ -35,6 +35,22 @@ def strip_text(values: pd.Series) -> pd.Series:
     return stripped.mask(stripped == "")
 
 
+def read_labels(values: pd.Series) -> pd.Series:
+    """Return stripped text, unless two labels look like slips for one. Other types pass."""
+    labels = strip_text(values)
+    if labels is values:
+        return values
+    distinct = pd.Series(labels.dropna().unique(), dtype=object)
+    plain = distinct.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if plain.duplicated().any():
+        first, second = distinct[plain == plain[plain.duplicated()].iloc[0]].iloc[:2]
+        raise ValueError(
+            f"Column {values.name!r} holds both {first!r} and {second!r}. Spell them alike or, if "
+            "they really differ, convert the column with astype('category')."
+        )
+    return labels
+
+
 def read_column(values: pd.Series) -> Column:
     """Return a copy as floats or, for text and categories, as labels."""
     if isinstance(values.dtype, pd.CategoricalDtype):
@@ -43,7 +59,7 @@ def read_column(values: pd.Series) -> Column:
     if kind in _NUMERIC_KINDS or values.isna().all():
         return values.astype("Float64").to_numpy(float, na_value=np.nan, copy=True)
     if kind in {"string", "mixed", "mixed-integer"}:
-        return pd.Categorical(strip_text(values.astype("string")).astype(object))
+        return pd.Categorical(read_labels(values.astype("string")).astype(object))
     raise ValueError(
         f"Column {values.name!r} holds {kind} values, which a formula cannot use. Derive a "
         "column of numbers or labels from it, such as the day of the year."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.model.limits import MAX_ROWS
-from pymc_nhms.model.tables.columns import missing_column, read_column, strip_text
+from pymc_nhms.model.tables.columns import missing_column, read_column, read_labels, strip_text
 from pymc_nhms.model.tables.table import Table
 from pymc_nhms.model.tables.times import read_times, time_grid
 
@@ -49,7 +49,7 @@ def read_table(
         raise ValueError("freq= needs time=, the column that holds each row's time.")
     times = pd.Series(index, name=index.name or "time") if time is None else _column(frame, time)
     keys = [strip_text(times)] if is_timed else []
-    keys += [] if sequence is None else [strip_text(_column(frame, sequence))]
+    keys += [] if sequence is None else [read_labels(_column(frame, sequence))]
 
     is_empty = np.all([pd.isna(column) for column in columns.values()], axis=0)
     rows = _placed_rows(keys, np.broadcast_to(is_empty, len(frame)), index)
