@@ -10,7 +10,6 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import i0e
 from pytensor.compile.ops import wrap_py
 from pytensor.tensor import TensorVariable
-from scipy import stats
 
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.component import Context
@@ -53,7 +52,9 @@ class AngleBlock(Block):
 
 @wrap_py([pt.dtensor3] * 3, [pt.dtensor3])
 def _from_minus_pi(y: np.ndarray, mu: np.ndarray, kappa: np.ndarray) -> np.ndarray:
-    return np.clip(stats.vonmises.cdf(y - mu, kappa) - stats.vonmises.cdf(-np.pi - mu, kappa), 0, 1)
+    from scipy.stats import vonmises
+
+    return np.clip(vonmises.cdf(y - mu, kappa) - vonmises.cdf(-np.pi - mu, kappa), 0, 1)
 
 
 class VonMises(Family):
@@ -159,7 +160,8 @@ def _polar(cos: Any, sin: Any) -> tuple[TensorVariable, TensorVariable]:
 
 def _without_lags(formula: Formula) -> tuple[Formula, Sequence[int]]:
     """Take the plain lags of the response out of a formula: angles cannot be multiplied."""
-    kept, lags = [], set()
+    kept = []
+    lags: set[int] = set()
     for term in formula.terms:
         plain = [
             (factor, lag)

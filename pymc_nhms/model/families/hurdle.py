@@ -34,8 +34,8 @@ class HurdleGamma(Family):
         As for :class:`Family`.
     wet
         Amounts under this count as 0, and the Gamma is truncated there, so that none is simulated.
-        ``mu`` and ``sigma`` are then the mean and standard deviation before truncation, and the mean
-        of the wet amounts is reported as ``wet_mean``.
+        ``mu`` and ``sigma`` are then the mean and standard deviation before truncation, and the
+        mean of the wet amounts is reported as ``wet_mean``.
     """
 
     parameters = (*Gamma.parameters, Parameter("psi", LOGIT))

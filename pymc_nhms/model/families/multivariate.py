@@ -70,6 +70,19 @@ class MvNormal(Normal):
         suited._is_complete = bool((observed == observed[:, :1]).all())
         return suited
 
+    def blocks(self, context: Context) -> list[Block]:
+        blocks, y = super().blocks(context), self.read(context.table)[:, context.rows]
+        y = y[:, ~np.isnan(y).any(axis=0)]
+        if self.is_correlated and y.shape[1] > self.size and np.ptp(y, axis=1).all():
+            scores = (y.T - y.mean(axis=1)) / y.std(axis=1)
+            unexplained = np.abs(np.linalg.qr(scores, mode="r").diagonal()) / np.sqrt(len(scores))
+            for place in np.flatnonzero(resolved(unexplained) == 0):
+                raise ValueError(
+                    f"The response {self.responses[place]!r} is a combination of those before it, "
+                    "as the last of some shares that add up to 1 is. Drop it."
+                )
+        return blocks
+
     def block(
         self, parameter: Parameter, context: Context, kind: type[Block] = Block, **settings: Any
     ) -> Block:

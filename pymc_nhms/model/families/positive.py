@@ -99,7 +99,8 @@ class Weibull(Family):
 
     def terms(self, y: TensorVariable, beta: TensorVariable, alpha: TensorVariable) -> Terms:
         power = alpha * (pt.log(y) - pt.log(beta))
-        return [(pt.log(alpha) + power - pt.exp(power), 1), (-1, pt.log(y))]
+        # The density is 0 long before the cap, and an overflow would make the gradient NaN.
+        return [(pt.log(alpha) + power - pt.exp(pt.minimum(power, 500)), 1), (-1, pt.log(y))]
 
     def start(self, y: np.ndarray, weights: np.ndarray) -> Guess:
         _, sd = weighted_moments(np.log(y), weights)

@@ -14,18 +14,21 @@ import pymc_nhms as nhms
 TRANSITION = np.array([[0.95, 0.05], [0.08, 0.92]])
 
 
-class Laplace(nhms.Family):
+class Logistic(nhms.Family):
     parameters = (
         nhms.Parameter("mu", role="location"),
-        nhms.Parameter("b", nhms.links.LOG, "scale"),
+        nhms.Parameter("s", nhms.links.LOG, "scale"),
     )
 
-    def distribution(self, mu, b):
-        return pm.Laplace.dist(mu, b)
+    def distribution(self, mu, s):
+        return pm.Logistic.dist(mu, s)
 
     def start(self, y, weights):
         mu = (weights * y).sum(axis=1)
-        return {"mu": mu, "b": (weights * abs(y - mu[:, None])).sum(axis=1)}
+        return {"mu": mu, "s": (weights * abs(y - mu[:, None])).sum(axis=1)}
+
+
+Laplace = Logistic
 
 
 class Law:
@@ -156,10 +159,10 @@ CASES = {
         {"y_mu_coef": [[0, 1], [4, -1]], "y_sigma": [1, 0.5], "y_nu": [4, 4]},
         one(lambda r, mu, sigma, nu: Law(stats.t(nu, mu @ r["one_x"], sigma))),
     ),
-    "Laplace": Case(
-        Laplace("y ~ 1"),
-        {"y_mu": [0, 4], "y_b": [1, 0.5]},
-        one(lambda r, mu, b: Law(stats.laplace(mu, b))),
+    "Logistic": Case(
+        Logistic("y ~ 1"),
+        {"y_mu": [0, 4], "y_s": [1, 0.5]},
+        one(lambda r, mu, s: Law(stats.logistic(mu, s))),
     ),
     "LogNormal": Case(
         nhms.LogNormal("y ~ log(lag(y, 1))"),

@@ -155,5 +155,3 @@ def test_hamiltons_smoothed_probabilities(reference):
     smoothed = hamilton_gnp(case, table).fit().smoothed()
     np.testing.assert_allclose(smoothed.iloc[:, 0], case["smoothed_probability_regime0"], atol=1e-4)
     assert list(smoothed.index) == list(range(4, 135))
-
-
