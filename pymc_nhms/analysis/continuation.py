@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.model.specification import Columns
 from pymc_nhms.model.tables import Table, read_table
 from pymc_nhms.model.tables.editing import (
     append_rows,
@@ -35,6 +36,14 @@ def last_marked(table: Table, marks: np.ndarray) -> np.ndarray:
     return np.maximum(latest[table.starts + sequence_lengths(table) - 1], table.starts - 1)
 
 
+def read_rows(columns: Columns, data: Any, optional: Sequence[str]) -> Table:
+    """Read other rows for a model. Without its time column, they are taken in the order given."""
+    frame = as_frame(data)
+    present = {str(name).strip() for name in (*frame.columns, *frame.index.names)}
+    is_timed = columns.time in present
+    return (columns if is_timed else replace(columns, time=None, freq=None)).read(frame, optional)
+
+
 def continued(
     problem: Problem, data: Any, optional: Sequence[str], extra: Sequence[str] = ()
 ) -> tuple[Table, np.ndarray]:
@@ -43,15 +52,10 @@ def continued(
     ``data`` may repeat the fitted rows, and may lack the time column and those in ``optional``.
     The columns in ``extra`` are read too.
     """
-    columns, frame = problem.spec.columns, as_frame(data)
-    added = [name for name in extra if name not in columns.names]
+    columns = problem.spec.columns
+    added = tuple(name for name in extra if name not in columns.names)
     table = problem.table.with_columns(dict.fromkeys(added, np.full(len(problem.table), np.nan)))
-    present = {str(name).strip() for name in (*frame.columns, *frame.index.names)}
-    order = {
-        "sequence": columns.sequence,
-        "time": columns.time if columns.time in present else None,
-    }
-    later = read_table(frame, [*columns.names, *added], optional=optional, **order)
+    later = read_rows(replace(columns, names=columns.names + added, freq=None), data, optional)
     if table.is_timed and later.is_timed:
         table, later = _split_by_time(table, later, problem.spec.needs.responses)
     else:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_nhms.analysis.continuation import read_rows
 from pymc_nhms.analysis.windows import as_if_drawn, depth, require, step_inputs, unbroken
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.generate import Generator
@@ -137,7 +138,7 @@ def _new_rows(problem: Problem, data: Any) -> tuple[Table, np.ndarray]:
     """Return the table of ``data``, and the first row of each sequence that can be drawn."""
     spec, needs = problem.spec, problem.spec.needs
     known = [] if spec.columns.known is None else [spec.columns.known]
-    table = spec.columns.read(data, optional=[*needs.responses, *known])
+    table = read_rows(spec.columns, data, [*needs.responses, *known])
     inputs = _opening(needs) | {(name, lag - 1) for name, lag in needs.later if lag > 1}
     lagged = {name for name, _ in inputs if name in needs.responses}
     if any(not pd.isna(table.columns[name]).all() for name in lagged):

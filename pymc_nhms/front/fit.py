@@ -145,6 +145,9 @@ class Fit(Result, report.Printable):
     def _bands(self, function: Callable, quantity: Quantity, level: float) -> np.ndarray:
         """Apply the delta method to the log-odds."""
         reach = ndtri(check_level(level)) * self._covariance.standard_errors(function)
+        if any(block.searched for block in self._problem.spec.transition.blocks):
+            # A threshold has no standard error; the bootstrap gives these intervals.
+            reach = np.nan
         centre = function(self._draws)[0]
         return quantity.natural(np.array([centre, centre + reach, centre - reach]))
 
@@ -208,7 +211,8 @@ class Fit(Result, report.Printable):
 
     def _lines(self) -> list[tuple[str, str]]:
         method, starts = _TITLES[self.method], [o.starts for o in self._search.optima]
-        if (tried := sum(starts) + self.failed_starts) > 1:
+        tried = sum(starts) + self.failed_starts
+        if tried > 1 and self._problem.spec.transition.component.is_hidden:
             method += f"; {starts[0]} of {tried} starts reached this optimum"
             method += f", {self.failed_starts} failed" if self.failed_starts else ""
         score = (

@@ -85,7 +85,11 @@ def test_thresholds_are_searched_again():
     model = hmm(
         nhms.datasets.lynx(), "y ~ lag(y, 1) + lag(y, 2)", transition=nhms.Threshold("lag(y, 2)")
     )
-    thresholds = model.fit().bootstrap(20, seed=1).params["threshold"]
+    fit = model.fit()
+    replicates = fit.bootstrap(20, seed=1)
+    assert fit.shares()["lower"].isnull().all()
+    assert (replicates.shares()["lower"] < replicates.shares()["upper"]).all()
+    thresholds = replicates.params["threshold"]
     assert len(np.unique(thresholds)) == 20
     assert abs(thresholds.median() - 3.31) < 0.2
 

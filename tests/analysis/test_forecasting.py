@@ -130,6 +130,13 @@ def test_times_continue_the_index(plain, times):
     assert list(ahead.indexes["time"]) == list(times[200:])
 
 
+def test_each_sequence_continues_its_own_dates(plain):
+    days = pd.to_datetime([0, 7, 14, 0, 7, 14, 3, 2, 4, 6], unit="D")
+    panel = plain[:10].assign(site=list("aaabbbcddd"), day=days)
+    ahead = hmm(panel, sequence="site", time="day").at(STICKY).forecast(1, draws=1)
+    assert list(ahead.indexes["time"]) == list(pd.to_datetime([21, 21, 10, 8], unit="D"))
+
+
 def test_a_trend_and_a_sequence_label_continue_by_themselves(plain):
     panel = plain.assign(t=np.tile(np.arange(100), 2), site=np.repeat(["a", "b"], 100))
     model = nhms.Model(

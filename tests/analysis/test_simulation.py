@@ -78,7 +78,8 @@ def test_other_covariates_start_from_their_own_responses_or_the_fitted_ones():
     assert_follows(fit.simulate(data={"x": x}, draws=DRAWS, seed=1), table["y"][:2], [0, 0, *x])
     own = {"x": x, "y": [4, -3] + [np.nan] * 5}
     assert_follows(fit.simulate(data=own, draws=DRAWS, seed=1), [4, -3], x)
-    assert fit.simulate(3, data={"x": x}).sizes["time"] == 3
+    timed = by_hand.model(table.assign(t=range(30)), time="t").at(PARAMS)
+    assert timed.simulate(3, data={"x": x}).sizes["time"] == 3
 
 
 def test_borrowed_responses_stand_just_before_the_first_row_that_has_its_lags(plain):

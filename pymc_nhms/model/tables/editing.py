@@ -73,16 +73,25 @@ def following_rows(table: Table, counts: np.ndarray | int, freq: Any = None) -> 
     elif not table.is_timed:
         later = pd.Index(spans(lengths, counts))
     else:
-        # A sequence of one row has no gap of its own, and takes the longest sequence's.
-        longest = times[starts[lengths.argmax()] :][: lengths.max()]
-        runs = []
-        for first, length, count in zip(starts, lengths, counts, strict=True):
-            own = times[first : first + length]
-            own = own if length > 1 else longest + (own[-1] - longest[-1])
-            runs.append(following_times(own, count, freq))
-        later = runs[0].append(runs[1:])
+        later = _following_times(table, counts, freq)
     sequences = None if table.sequences is None else table.sequences[starts].repeat(counts)
     return with_labels_filled(blank_rows(table, later.rename(times.name), sequences))
+
+
+def _following_times(table: Table, counts: np.ndarray, freq: Any) -> pd.Index:
+    starts, lengths, times = table.starts, sequence_lengths(table), table.times
+    longest, codes = times[starts[lengths.argmax()] :][: lengths.max()], pd.factorize(times)[0]
+    # The sequences of a panel mostly share their times, which are then continued only once.
+    known: dict[tuple, pd.Index] = {}
+    runs = []
+    for first, length, count in zip(starts, lengths, counts, strict=True):
+        key = codes[first : first + length].tobytes(), count
+        if key not in known:
+            # A sequence of one row has no gap of its own, and takes the longest sequence's.
+            own = times[first:][:length] if length > 1 else longest + (times[first] - longest[-1])
+            known[key] = following_times(own, count, freq)
+        runs.append(known[key])
+    return runs[0].append(runs[1:])
 
 
 def _join_columns(pieces: Sequence[Column]) -> Column:
