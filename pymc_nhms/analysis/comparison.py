@@ -18,8 +18,8 @@ def scored_values(problem: Problem) -> dict[str, pd.Series]:
     for family, (y, observed) in zip(problem.spec.needs.families, problem.responses, strict=True):
         for name, values, seen in zip(family.responses, y[0], observed[0], strict=True):
             scored[name] = pd.Series(values[seen], labels[seen])
-    if (name := problem.spec.columns.known) is not None:
-        scored[name] = pd.Series(problem.table.columns[name][problem.steps.rows], labels).dropna()
+    if (known := problem.spec.columns.known) is not None:
+        scored[known] = pd.Series(problem.table.columns[known][problem.steps.rows], labels).dropna()
     return scored
 
 
@@ -85,7 +85,7 @@ def check_comparable(problems: Mapping[Any, Problem]) -> None:
 
 def _measures(problem: Problem) -> dict[str, str]:
     """Say for each response what its terms of the likelihood are."""
-    measures = {}
+    measures: dict[str, str] = {}
     for family in problem.spec.needs.families:
         is_discrete = family.support.is_discrete or isinstance(family, Categorical)
         measure = "a probability" if is_discrete else "a density"

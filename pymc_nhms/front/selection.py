@@ -78,7 +78,7 @@ def select(
     return table
 
 
-def _candidates(model: Any, choices: Mapping[str, Any]) -> dict[Any, Model]:
+def _candidates(model: Any, choices: Mapping[str, Any]) -> Mapping[Any, Model]:
     if not choices or not (isinstance(model, Model) or callable(model)):
         raise ValueError("select takes a model and choices, as in select(model, regimes=[1, 2]).")
     build = model

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from importlib.metadata import version
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_nhms.front.fit import Fit
+from pymc_nhms.front.model import Model
 from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.front.result import Result
 from pymc_nhms.front.saving import container, description
@@ -20,7 +20,10 @@ from pymc_nhms.inference.climb import Optimum
 from pymc_nhms.inference.search import Search
 from pymc_nhms.model.component import Component
 
-_VERDICT = [field.name for field in fields(Optimum) if field.name != "coefs"]
+_VERDICT: dict[str, Any] = {
+    "value": float, "converged": bool, "status": str, "problem": str, "excusable": bool,
+    "starts": int,
+}  # fmt: skip
 
 
 def save(result: Result, path: str | os.PathLike) -> None:
@@ -100,9 +103,14 @@ def _restore(groups: Mapping[str, xr.Dataset], classes: Iterable[type]) -> Resul
         return Posterior(model, xr.DataTree.from_dict(nodes))
     arrays = unpack(groups["/coefficients"], recipes["coefficients"])
     coefs = description.build_coefficients(model._problem.spec, arrays)
-    saved = header["fit"]
+    return _fit(model, coefs, header["fit"])
+
+
+def _fit(model: Model, coefs: np.ndarray, saved: Mapping[str, Any]) -> Fit:
     optima = tuple(
-        Optimum(values, **{key: decode(value) for key, value in verdict.items()})
+        Optimum(values, **{key: kind(decode(verdict[key])) for key, kind in _VERDICT.items()})
         for values, verdict in zip(coefs, saved["optima"], strict=True)
     )
-    return Fit(model, Search(optima, saved["failed_starts"]), saved["method"])
+    if saved["method"] != "given":
+        model._climber(saved["method"])  # Refuses a method that this version lacks.
+    return Fit(model, Search(optima, int(saved["failed_starts"])), saved["method"])

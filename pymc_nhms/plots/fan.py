@@ -9,9 +9,10 @@ import xarray as xr
 
 from pymc_nhms.analysis.summary import check_level
 from pymc_nhms.front.result import Result
+from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.limits import check_count
 from pymc_nhms.plots import style
-from pymc_nhms.plots.regimes import checked, is_angle
+from pymc_nhms.plots.regimes import checked, kind_of
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def forecast(
     table, name = problem.table, style.choose("response", response, problem.spec.needs.responses)
     if not isinstance(draws, xr.Dataset) or "draw" not in draws.dims:
         raise ValueError("Pass the draws too, as in plots.forecast(fit, fit.forecast(10)).")
-    if isinstance(table.columns[name], pd.Categorical):
+    if kind_of(problem, name) == "labels":
         raise ValueError(f"{name!r} holds labels, which have no intervals to draw.")
     past, future = table.labels(np.arange(len(table))), dataset_index(draws["time"])
     if isinstance(future, pd.MultiIndex):
@@ -60,10 +61,9 @@ def forecast(
     count = max(3 * ahead.sum(), 40) if history is None else check_count("history", history)
     behind = np.flatnonzero(rows_of(past, sequence))[-count:]
     observed = np.asarray(table.columns[name])[behind]
-    paths = (
-        draws.get(f"{name}_response", draws.get(name)).transpose("draw", "time").values[:, ahead]
-    )  # type: ignore[union-attr]
-    if is_angle(problem, name):
+    variable = f"{name}_response" if name in (REGIME, "draw", "time", "sequence") else name
+    paths = draws[variable].transpose("draw", "time").values[:, ahead]
+    if kind_of(problem, name) == "angles":
         paths = _unwound(paths, observed)
     # The fan opens from the last observation.
     paths = np.c_[np.full(len(paths), observed[-1]), paths]

@@ -104,7 +104,7 @@ def _curve(ax: "Axes", move: xr.Dataset, colour: Any, dash: str, shade: float, s
     x, estimate, *band = (move[name].values for name in ("value", "estimate", "lower", "upper"))
     if x.dtype.kind == "f" and len(x) > _MOST_LEVELS:
         if shade:
-            ax.fill_between(x, *band, color=colour, alpha=shade, linewidth=0)
+            ax.fill_between(x, band[0], band[1], color=colour, alpha=shade, linewidth=0)
         ax.set_xlim(x[0], x[-1])
         return ax.plot(x, estimate, color=colour, linestyle=dash)[0]
     labels = [f"{v:.4g}" if isinstance(v, float) else style.literal(v, 12) for v in x]

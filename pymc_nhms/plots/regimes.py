@@ -9,6 +9,7 @@ import xarray as xr
 
 from pymc_nhms.front.result import Result
 from pymc_nhms.model.blocks import REGIME
+from pymc_nhms.model.families import Categorical
 from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.plots import style
@@ -44,7 +45,7 @@ class Track:
             problem = checked(source)._problem
             table, regimes = problem.table, problem.spec.regimes
             name = style.choose("response", response, problem.spec.needs.responses)
-            index, column = table.labels(np.arange(len(table))), table.columns[name]  # type: ignore[assignment]
+            index, column = table.labels(np.arange(len(table))), table.columns[name]
             path = np.full(len(table), -1)
             path[problem.shown(problem.steps.rows)] = source.viterbi()
         values, levels = as_numbers(column)
@@ -65,10 +66,14 @@ def checked(result: Any) -> Result:
     return result
 
 
-def is_angle(problem: Problem, response: str) -> bool:
-    """Tell whether a response lies on the circle."""
+def kind_of(problem: Problem, response: str) -> Literal["numbers", "angles", "labels"]:
+    """Say what a response's values are."""
     family = next(f for f in problem.spec.needs.families if response in f.responses)
-    return family.parameters[0].link.name == "angle"
+    if isinstance(family, Categorical) or isinstance(
+        problem.table.columns[response], pd.Categorical
+    ):
+        return "labels"
+    return "angles" if family.parameters[0].link.name == "angle" else "numbers"
 
 
 def as_numbers(column: Any) -> tuple[np.ndarray, pd.Index | None]:
@@ -115,8 +120,8 @@ def series(
     )  # fmt: skip
     ax.add_collection(spells, autolim=False)
     # A line would suggest values between labels, or sweep across the circle at its cut.
-    is_circular = isinstance(result, Result) and is_angle(result._problem, track.name)
-    if is_circular or track.levels is not None:
+    kind = kind_of(result._problem, track.name) if isinstance(result, Result) else "numbers"
+    if kind != "numbers" or track.levels is not None:
         ax.plot(timeline.x, track.values, "o", color=style.INK, markersize=2, markeredgewidth=0)
     else:
         timeline.line(track.values, color=style.INK)
@@ -187,8 +192,8 @@ def lag_plot(
         )  # fmt: skip
     palette = np.vstack([style.colours(track.regimes), [0.8, 0.8, 0.8, 1]])
     ax.scatter(
-        *points[is_point].T, c=palette[track.path[is_point]], s=12 if is_few else 5, zorder=2,
-        alpha=1 if is_few else 0.5, linewidths=0, rasterized=not is_few,
+        earlier[is_point], track.values[is_point], c=palette[track.path[is_point]], linewidths=0,
+        s=12 if is_few else 5, alpha=1 if is_few else 0.5, rasterized=not is_few, zorder=2,
     )  # fmt: skip
     track.label(ax.xaxis, f" at t \N{MINUS SIGN} {lag}")
     track.label(ax.yaxis, " at t")

@@ -45,10 +45,9 @@ def literal(text: object, width: int = 32) -> str:
 
 def label(axis: "Axis", text: str) -> None:
     """Name an axis with a user's text, in smaller letters if it is long."""
-    axis.set_label_text(
-        literal(text, 40 if axis is axis.axes.xaxis else 30),
-        **({"fontsize": "small"} if len(text) > 26 else {}),
-    )
+    written = axis.set_label_text(literal(text, 40 if axis is axis.axes.xaxis else 30))
+    if len(text) > 26:
+        written.set_fontsize("small")
 
 
 def side_legend(ax: "Axes", handles: Sequence, labels: Sequence, title: str | None = None) -> None:
@@ -109,5 +108,5 @@ def heat_map(ax: "Axes", table: "pd.DataFrame", top: float | None = None) -> Non
         return
     for (row, column), value in np.ndenumerate(values):
         text = "" if np.isnan(value) else f"{value:.2f}" if top else f"{value:#.3g}".rstrip(".")
-        colour = "white" if image.norm(value) > 0.6 else INK
+        colour = "white" if value > 0.6 * image.get_clim()[1] else INK
         ax.text(column, row, text, color=colour, ha="center", va="center", fontsize="small")

@@ -163,6 +163,8 @@ def posteriors(plain):
     return {k: build(emission=nhms.Normal(f)).approximate(400, seed=0) for k, f in formulas.items()}
 
 
+# Steps where the regime switches weigh heavily, and ArviZ says so.
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 def test_posteriors_are_scored_by_one_kind_of_term(posteriors):
     table = compare(posteriors)
     for name, posterior in posteriors.items():

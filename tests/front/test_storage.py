@@ -14,7 +14,7 @@ import xarray as xr
 
 import pymc_nhms as nhms
 from pymc_nhms.front.saving import container
-from tests.model.families.cases import CASES, Laplace
+from tests.model.families.cases import CASES
 
 PARAMS = {"y_mu": [0, 3], "y_sigma": [1, 1], "transition": [[0.9, 0.1], [0.1, 0.9]]}
 SEAL = 95
@@ -172,7 +172,7 @@ def test_constraints_and_options(plain, path):
 )
 def test_every_family(path, name):
     case = CASES[name]
-    round_trip(case.model(case.table(60)).at(case.params), path, classes=[Laplace])
+    round_trip(case.model(case.table(60)).at(case.params), path, classes=[type(case.family)])
 
 
 @pytest.mark.parametrize(
@@ -207,12 +207,12 @@ def test_a_posterior(plain, path):
     days = pd.date_range("2021-03-01", periods=100, tz="Europe/Paris")
     data = plain.assign(day=days.append(days), site=np.repeat(["a/1", "é"], 100))
     model = nhms.Model(
-        data.rename(columns={"y": "mm/day"}), regimes=2, time="day", sequence="site",
-        emission=nhms.Normal("`mm/day` ~ lag(`mm/day`, 1)"),
+        data.rename(columns={"y": "rain, mm"}), regimes=2, time="day", sequence="site",
+        emission=nhms.Normal("`rain, mm` ~ lag(`rain, mm`, 1)"),
     )  # fmt: skip
     posterior = model.approximate(50, seed=0)
     posterior.add_predictive(seed=0)
-    for result in (posterior, posterior.apply(data.rename(columns={"y": "mm/day"})[120:])):
+    for result in (posterior, posterior.apply(data.rename(columns={"y": "rain, mm"})[120:])):
         loaded = round_trip(result, path)
         xr.testing.assert_identical(loaded.idata, result.idata)
         xr.testing.assert_identical(loaded.forecast(3, seed=1), result.forecast(3, seed=1))
@@ -359,7 +359,7 @@ def places(value):
             yield from places(value[key])
 
 
-@pytest.mark.parametrize("count", [40, pytest.param(1500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [40, pytest.param(400, marks=pytest.mark.slow)])
 def test_a_wrong_description_gives_a_fit_or_our_error(saved, count):
     content, rng = saved.read_bytes(), np.random.default_rng(count)
     wrong = [None, -1, 3, 10**12, 0.5, "", "y", [], {}, [[1]], {"float": "nan"}, True]

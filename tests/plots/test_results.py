@@ -49,6 +49,14 @@ def test_the_fan_of_one_sequence(panel):
     )
 
 
+def test_a_fan_of_angles_does_not_open_at_the_cut():
+    angles = {"y": np.random.default_rng(0).vonmises(np.pi, 50, 30)}
+    model = nhms.Model(angles, regimes=1, emission=nhms.VonMises("y ~ 1"))
+    fit = model.at({"y_mu": 3.14, "y_kappa": 50})
+    widest = plots.forecast(fit, fit.forecast(3, seed=0)).collections[-1].get_paths()[0]
+    assert np.ptp(widest.vertices[:, 1]) < 1
+
+
 def test_residual_autocorrelation_stays_within_sequences(panel):
     _, quantiles, correlations = plots.residuals(panel, lags=3)
     residuals = panel.residuals().iloc[:, 0]

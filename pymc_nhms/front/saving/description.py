@@ -48,7 +48,7 @@ def _is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("pymc_nhms.") and is_named_there
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def _subclasses(cls: type[Component]) -> Iterator[type]:
     for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)
