@@ -115,9 +115,8 @@ class _Profile:
                 stride *= 2 if moved > 0.97 else np.clip(moved, 0.25, 1)
             else:
                 outer, stride = None, stride / 4
-            if abs(inner.value - self.peak.value) > _ENDLESS * abs(first) or self._is_at_edge(
-                inner
-            ):
+            is_endless = abs(inner.value - self.peak.value) > _ENDLESS * abs(first)
+            if is_endless or self._is_at_edge(inner):
                 return np.sign(first) * np.inf
         self.notes.add("the profile is too ragged to follow")
         return np.nan

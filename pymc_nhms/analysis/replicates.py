@@ -14,7 +14,7 @@ from pymc_nhms.inference.search import Climber
 from pymc_nhms.inference.workers import gather
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.tables import Column
 
@@ -93,6 +93,7 @@ def over_replicates[R](
 ) -> list[R]:
     """Return ``work(replicate)`` for ``n`` data sets drawn at ``coefs`` (size,) on these rows."""
     n = check_count("n", n)
+    check_array("The replicates", n, len(coefs))
     size = int(np.clip(min(_STEPS_IN_BATCH // len(problem.table), n // 8), 1, _LARGEST_BATCH))
     sizes = np.diff(np.arange(0, n, size), append=n).tolist()
     pieces = list(zip(sizes, np.random.default_rng(seed).spawn(len(sizes)), strict=True))

@@ -12,7 +12,7 @@ from pymc_nhms.analysis.continuation import read_rows
 from pymc_nhms.analysis.windows import as_if_drawn, depth, require, step_inputs, unbroken
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.generate import Generator
-from pymc_nhms.model.limits import MAX_ROWS, check_count
+from pymc_nhms.model.limits import MAX_ROWS, check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import Inputs, Needs
 from pymc_nhms.model.tables import Table
@@ -42,6 +42,7 @@ def thinned(coefs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarr
     """Return one of a posterior's ``coefs`` for each draw, or a fit's only one."""
     if len(coefs) == 1:
         return coefs
+    check_array("The parameters of each draw", draws, coefs.shape[1])
     return coefs[np.resize(rng.permutation(len(coefs)), draws)]
 
 

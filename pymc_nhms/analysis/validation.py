@@ -14,7 +14,7 @@ from pymc_nhms.analysis.statistics import OF_ONE_RESPONSE, Observed, correlation
 from pymc_nhms.analysis.summary import check_level
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.generate import Generator
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.tables.editing import spans
 
@@ -92,6 +92,7 @@ def validate(
     rng, draws, tail = np.random.default_rng(seed), check_count("draws", draws), check_level(level)
     named, judge = _named(statistics), _judge(problem, threshold)
     real = judge.table(named, {name: seen.y[None] for name, seen in judge.observed.items()})
+    check_array("The simulated statistics", draws, real.shape[1])
     coefs, tables = thinned(coefs, draws, rng), []
     size = max(_VALUES_AT_ONCE // (len(problem.table) * len(judge.observed)), 1)
     for batch in itertools.batched(range(draws), size):
@@ -107,8 +108,10 @@ def validate(
     beyond = np.minimum(simulated.le(observed).sum(), simulated.ge(observed).sum())
     p_value = (2 * (1 + beyond) / (1 + simulated.count())).clip(upper=1).where(observed.notna())
     columns = {"observed": observed.to_numpy(), "lower": lower, "median": median, "upper": upper}
-    levels = [pd.Index(labels, dtype=object) for labels in zip(*real.columns, strict=True)]
-    index = pd.MultiIndex.from_arrays(levels, names=["statistic", "response", "at"])
+    # Levels in the order met, so that pandas finds the rows sorted and selects without a warning.
+    by_level = (pd.Index(labels, dtype=object) for labels in zip(*real.columns, strict=True))
+    codes, levels = zip(*map(pd.factorize, by_level), strict=True)
+    index = pd.MultiIndex(levels, codes, names=["statistic", "response", "at"])
     return pd.DataFrame(columns | {"p_value": p_value.to_numpy()}, index)
 
 

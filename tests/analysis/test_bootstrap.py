@@ -1,3 +1,6 @@
+import contextlib
+
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -94,6 +97,17 @@ def test_thresholds_are_searched_again():
     assert abs(thresholds.median() - 3.31) < 0.2
 
 
+def test_more_than_memory_holds_is_refused_at_once(lynx_fit):
+    both = by_hand.mixture(lynx_fit, lynx_fit)
+    for call in (
+        lynx_fit.bootstrap,
+        lambda n: both.validate(draws=n),
+        lambda n: both.forecast(1, draws=n),
+    ):
+        with pytest.raises(ValueError, match="GiB"):
+            call(10**12)
+
+
 def test_an_explosive_model_fails_aloud(plain):
     fit = hmm(plain, "y ~ lag(y, 1)", regimes=1).at({"y_mu_coef": [[0, 1e3]], "y_sigma": 1})
     with pytest.raises(ValueError, match="All 4 replicates failed"):
@@ -101,8 +115,6 @@ def test_an_explosive_model_fails_aloud(plain):
 
 
 def test_the_seed_decides_the_result_and_the_workers_do_not(lynx_fit):
-    import joblib
-
     alone = lynx_fit.bootstrap(16, seed=1).params
     assert not alone.equals(lynx_fit.bootstrap(16, seed=2).params)
     with joblib.parallel_config(backend="threading"):
@@ -112,10 +124,6 @@ def test_the_seed_decides_the_result_and_the_workers_do_not(lynx_fit):
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["loky", "dask"])
 def test_other_processes_give_the_same_results(lynx_fit, backend):
-    import contextlib
-
-    import joblib
-
     def results(n_jobs):
         past = lynx_fit.apply(nhms.datasets.lynx()[:110])
         return [

@@ -27,7 +27,7 @@ def checked(rain):
 
 def test_built_in_statistics_match_plain_ones(rain, checked):
     def observed(statistic):
-        return checked["observed"].xs(statistic).xs("a")
+        return checked["observed"].loc[statistic, "a"]
 
     a, seasons = rain["a"], rain.groupby("season")["a"]
     quantiles = observed("quantiles")
