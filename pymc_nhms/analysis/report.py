@@ -12,7 +12,7 @@ from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import count_unscored
 from pymc_nhms.model.tables.times import is_uneven
 
-__all__ = ["Printable", "Report", "as_text", "describe", "equations"]
+__all__ = ["Printable", "Report", "describe", "equations"]
 
 # Past this, equations would bury the table that follows them.
 _MOST_EQUATIONS = 60
@@ -87,8 +87,3 @@ def _sum(coefs: np.ndarray, terms: list[str]) -> str:
         text += f" {'-' if coef < 0 else '+'} {number(abs(coef))}" if text else number(coef)
         text += "" if term == INTERCEPT else f" {term}"
     return text
-
-
-def as_text(lines: list[tuple[str, str]]) -> str:
-    """Set (label, text) lines in two columns."""
-    return Report(lines).text()

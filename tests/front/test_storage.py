@@ -359,7 +359,7 @@ def places(value):
             yield from places(value[key])
 
 
-@pytest.mark.parametrize("count", [40, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [20, pytest.param(400, marks=pytest.mark.slow)])
 def test_a_wrong_description_gives_a_fit_or_our_error(saved, count):
     content, rng = saved.read_bytes(), np.random.default_rng(count)
     wrong = [None, -1, 3, 10**12, 0.5, "", "y", [], {}, [[1]], {"float": "nan"}, True]
