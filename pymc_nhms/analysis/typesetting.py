@@ -135,9 +135,13 @@ def _grid(rows: list[list[str]], width: int) -> list[str]:
     if not rows:
         return []
     names, *columns = ([_visible(cell) for cell in column] for column in zip(*rows, strict=True))
-    columns = [[heading, *_on_point(cells)] for heading, *cells in columns]
-    columns = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
-    numbers = ["".join(f"  {column[row]}" for column in columns) for row in range(len(rows))]
+    aligned = [[heading, *_on_point(cells)] for heading, *cells in columns]
+    # Alignment and spacing are given up, in that order, before any name is broken.
+    for chosen, gap in ((aligned, 2), (columns, 2), (columns, 1)):
+        padded = [[cell.rjust(gap + max(map(len, own))) for cell in own] for own in chosen]
+        numbers = ["".join(cells) for cells in zip(*padded, strict=True)]
+        if max(map(len, names)) + len(numbers[0]) <= width:
+            break
     room = min(max(map(len, names)), max(width - len(numbers[0]), 20))
     lines = []
     for name, values in zip(names, numbers, strict=True):

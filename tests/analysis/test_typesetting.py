@@ -67,6 +67,14 @@ def test_notes_become_footnotes_and_long_tables_are_cut():
     assert "20 more rows" in text
 
 
+def test_a_table_is_tightened_before_a_name_is_broken():
+    name = "transition_coef[0, 1, lag(y, 2)]"
+    table = pd.DataFrame([[-1234.0] * 5, [0.01234] * 5], [name, "sigma"], list("abcde"))
+    lines = Report([], table=table).text(80).splitlines()
+    assert lines[1].startswith(name)
+    assert max(map(len, lines)) <= 80
+
+
 def test_control_characters_are_spelt_out():
     assert Report([("Emission", "a\x1b[2Jb")]).text() == r"Emission  a\x1b[2Jb"
 
