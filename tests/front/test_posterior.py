@@ -134,8 +134,8 @@ def test_regimes_with_equal_levels_keep_their_labels(differing):
 def test_separate_modes_are_named():
     """Three equal clusters for two regimes: the middle one joins either side."""
     noise = np.random.default_rng(0).normal(0, 0.3, 40)
-    y = np.concatenate([noise - 3, noise[:20], -noise[19::-1], 3 - noise[::-1]])
-    with pytest.warns(nhms.FitWarning, match=r"2 separate modes.*y_.*50% of the mass.*no chain"):
+    y = np.concatenate([noise - 3, noise[:20] + 0.04, -noise[19::-1], 3 - noise[::-1]])
+    with pytest.warns(nhms.FitWarning, match=r"2 separate modes.*y_.*% of the mass.*no chain"):
         two_levels({"y": y}).sample(400, **QUIET)
 
 

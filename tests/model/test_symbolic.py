@@ -105,6 +105,14 @@ def test_an_estimated_threshold_is_refused(plain):
         nhms.Model(plain, regimes=2, emission=emission, transition=transition).sample()
 
 
+def test_a_slash_in_a_name_is_refused_before_sampling(plain):
+    table = plain.assign(**{"mm/day": plain["y"]})
+    with pytest.raises(ValueError, match="Give the family a name="):
+        nhms.Model(table, regimes=2, emission=nhms.Normal("`mm/day` ~ 1")).sample()
+    named = nhms.Model(table, regimes=2, emission=nhms.Normal("`mm/day` ~ 1", name="rain"))
+    assert "mm_day" in named.approximate(10).idata["observed_data"]
+
+
 @pytest.mark.slow
 def test_find_mle_and_recover_regimes_agree_with_the_fit(lynx_model, lynx_fit):
     pymc = lynx_model.to_pymc()
