@@ -204,7 +204,9 @@ class Posterior(Result, report.Printable):
         chains, draws = self._chains.shape[:2]
         method = f"NUTS; {chains} chain(s) of {draws:,} draws"
         if "bound" in self.idata.children:
-            method = f"Variational EM; evidence bound {float(self.idata['bound']['bound'][-1]):.2f}"
+            method = (
+                f"Variational EM; evidence bound {self.idata['bound/bound'].to_numpy()[-1]:.2f}"
+            )
         lines = [*self.model._lines(), ("Method", method)]
         lines += [("Warning", self.message)] if self.message else []
         return report.Report(lines, (), self.summary())

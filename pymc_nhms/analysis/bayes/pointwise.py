@@ -49,7 +49,7 @@ def scored_steps(problem: Problem, values: np.ndarray, *leading: str) -> xr.Data
     """Label the scored steps of ``values`` (..., T) or (..., T, responses)."""
     coords, table, rows = observed_coords(problem), problem.table, problem.steps.rows
     step, dims = next(iter(coords)), (*leading, *coords)[: values.ndim]
-    labels = {dim: np.arange(size) for dim, size in zip(leading, values.shape, strict=False)}
+    labels: dict = {d: np.arange(size) for d, size in zip(leading, values.shape, strict=False)}
     labels |= {dim: coords[dim] for dim in dims[len(leading) :]}
     if table.sequences is not None:
         labels["sequence"] = step, table.sequences[rows].to_numpy()
@@ -64,7 +64,9 @@ def log_likelihood(problem: Problem, draws: np.ndarray, kind: str) -> xr.DataArr
     if kind == LEAVE_ONE_OUT:
         check_array("The pointwise log-likelihood", len(flat), len(problem.steps))
         shape = np.dtype((float, (len(problem.steps),)))
-        terms = np.fromiter(map(left_out_terms, chains(problem, flat)), shape, len(flat))
+        terms: np.ndarray = np.fromiter(
+            map(left_out_terms, chains(problem, flat)), shape, len(flat)
+        )
     else:
         terms = one_step_terms(problem, flat)
     terms = terms.reshape(*draws.shape[:2], -1)

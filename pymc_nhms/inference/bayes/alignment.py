@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -101,7 +102,7 @@ def align_regimes[T: (xr.DataTree, xr.Dataset)](
     -------
     A copy of ``idata`` with the ``posterior`` group renumbered.
     """
-    draws = idata["posterior"].to_dataset() if isinstance(idata, xr.DataTree) else idata
+    draws: Any = idata["posterior"].to_dataset() if isinstance(idata, xr.DataTree) else idata
     wanted = [dims] if isinstance(dims, str) else list(dims)
     dims = [dim for dim in wanted if dim in draws.dims]
     if len({draws.sizes[dim] for dim in dims}) != 1:

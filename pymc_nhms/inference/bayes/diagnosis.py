@@ -61,8 +61,7 @@ def weigh_modes(
         ends[place] = same[0] if same else len(known)
         known += [] if same else [found]
 
-    free = np.unique(problem.spec.layout.owner, return_index=True)
-    free = free[1][free[0] >= 0]
+    free = np.concatenate([prior.places(own.block) for own in prior.blocks])
     volumes = [
         np.linalg.slogdet(laplace_axes(likelihood, prior, o.coefs)[:, free])[1] for o in known
     ]

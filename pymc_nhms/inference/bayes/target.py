@@ -132,7 +132,8 @@ def _nopython(inputs: list, outputs: list) -> Callable:
 
 def _with_data_computed(total: TensorVariable, vector: TensorVariable) -> TensorVariable:
     """Compute now the arrays that need only the data, such as log(y), rather than at every step."""
-    moving, from_data, found = {vector}, set(), {}
+    moving, from_data = {vector}, set()
+    found: dict[TensorVariable, TensorVariable] = {}
     for node in toposort([total], blockers=[vector]):
         if moving.intersection(node.inputs):
             moving.update(node.outputs)

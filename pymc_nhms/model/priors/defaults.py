@@ -31,7 +31,8 @@ class Default:
 
 def default_priors(problem: Problem) -> dict[str, Default]:
     """Return the default of each free block, by name."""
-    spec, plans = problem.spec, []
+    spec = problem.spec
+    plans: list[tuple] = []
     for part, (y, observed) in zip(spec.emissions, problem.responses, strict=True):
         matrices, weights = map(problem.matrix, part.blocks), np.ones((spec.regimes, y.shape[2]))
         with np.errstate(all="ignore"):

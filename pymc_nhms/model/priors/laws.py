@@ -56,13 +56,17 @@ class Law:
         """Return the law with ``function`` applied to each parameter."""
         return Law(self.name, {key: function(value) for key, value in self.parameters.items()})
 
+    def at(self, places: np.ndarray) -> "Law":
+        """Return the law of the entries at flat ``places``."""
+        return self.mapped(lambda values: values.ravel()[places])
+
     def dist(self, shape: tuple[int, ...]) -> TensorVariable:
         """Return a new random variable of ``shape``."""
         values = [np.broadcast_to(value, shape).copy() for value in self.parameters.values()]
         size = shape[:-1] if self.name == DIRICHLET else shape
         # The base class takes the parameters as they are stored, with no conversion.
         kind = _DISTRIBUTIONS[self.name]
-        return super(kind, kind).dist(values, size=size)
+        return super(kind, kind).dist(values, size=size)  # type: ignore[misc]
 
     def __str__(self) -> str:
         shown = (f"{key}={numbers(value)}" for key, value in self.parameters.items())

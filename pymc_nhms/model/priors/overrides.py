@@ -102,7 +102,7 @@ def _check(override: Override) -> None:
         if (marks & (values.reshape(-1, 1) != at_first)).any():
             raise ValueError(f"A shared value of {key} must have the same prior in every regime.")
     for selection in override.selections():
-        dist = law.mapped(lambda v, at=selection: v.ravel()[at]).dist(selection.shape)
+        dist = law.at(selection).dist(selection.shape)
         try:
             with np.errstate(all="ignore"):
                 pm.logp(dist, np.ones(selection.shape)).eval(mode=INTERPRETED)
@@ -127,7 +127,7 @@ def pieces_of(overrides: Sequence[Override]) -> Iterator[tuple[Piece, np.ndarray
         block, flat = override.block, selection.ravel()
         marks = places(block)[1]
         reading = marks[flat].astype(float)
-        law = override.law.mapped(lambda values, at=selection: values.ravel()[at])
+        law = override.law.at(selection)
         moves = reading.T.copy()
         if law.name == DIRICHLET:
             # The one entry of each row that is not free is the reference of its logits.

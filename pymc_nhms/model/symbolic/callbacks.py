@@ -2,7 +2,10 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pytensor.tensor as pt
@@ -20,11 +23,26 @@ class Callback(Op):
     """An Op that always runs its ``perform``."""
 
 
+_live: WeakValueDictionary[int, Callback] = WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class _Handle:
+    """Stands for an Op inside Numba, which would otherwise pickle it, data and all."""
+
+    key: int
+
+    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list]) -> None:
+        _live[self.key].perform(node, inputs, outputs)
+
+
 @numba_funcify.register(Callback)
 def _in_object_mode(op: Callback, node: Apply, **_: Any) -> Callable:
+    _live[id(op)] = op
+    types_only = SimpleNamespace(outputs=[output.type() for output in node.outputs])
     # Object mode is meant here, so PyTensor's warning that it is slow does not apply.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return generate_fallback_impl(op, node)
+        return generate_fallback_impl(_Handle(id(op)), types_only)
 
 
 class Differentiable(Callback):
