@@ -9,7 +9,7 @@ import pandas as pd
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.component import Context
 from pymc_nhms.model.families.density import Density
-from pymc_nhms.model.families.estimates import normalised, regress, weighted_moments  # noqa: F401
+from pymc_nhms.model.families.estimates import normalised, regress
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.sharing import share
 from pymc_nhms.model.formulas import parse_formula

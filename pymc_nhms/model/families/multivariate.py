@@ -98,22 +98,34 @@ class MvNormal(Normal):
         mu, log_sigma, free = predictors
         scores = pt.switch(observed, (y - mu) * pt.exp(-log_sigma), 0.0)
         factor = correlations.cholesky_factor(self.size, free.mT)
-        is_constant, identity = free.type.shape[2] == 1, np.eye(self.size)
-        if not self._is_complete:
+        if free.type.shape[2] != 1:
+            inverse, gains = self._whitening(factor, observed[0].T)
+            scores = _by_step(inverse.swapaxes(0, 1), scores)
+        else:
+            inverse, gains = self._whitening(factor)
+            unmixed, scores = scores, inverse[:, 0] @ scores
+            if not self._is_complete:
+                steps, seen, pattern = _incomplete(observed[0])
+                inverse, own = self._whitening(factor, seen)
+                redone = _by_step(inverse.swapaxes(0, 1)[pattern], unmixed[..., steps])
+                scores = scores[..., steps].set(redone)
+                gains = pt.broadcast_to(gains, scores.shape)[..., steps].set(own[..., pattern])
+        return scores, gains - log_sigma - 0.5 * np.log(2 * np.pi) - 0.5 * scores**2
+
+    def _whitening(
+        self, factor: TensorVariable, seen: TensorVariable | None = None
+    ) -> tuple[TensorVariable, TensorVariable]:
+        """Invert factors (K, n or 1, d, d), for the responses ``seen`` (n, d) or else for all.
+
+        Also returns the logs of the inverses' diagonals, (K, d, n).
+        """
+        identity = np.eye(self.size)
+        if seen is not None:
             # A missing response that is independent of the others leaves them their marginal law.
-            seen, pattern = _patterns(observed) if is_constant else (observed[0].T, None)
             both = seen[:, :, None] & seen[:, None, :]
             factor = pt.linalg.cholesky(pt.switch(both, factor @ factor.mT, identity))
         inverse = pt.linalg.solve_triangular(factor, identity, lower=True, b_ndim=2)
-        gains = pt.log((inverse * identity).sum(axis=3)).mT
-        if is_constant and self._is_complete:
-            scores = inverse[:, 0] @ scores
-        else:
-            inverse = inverse.transpose(0, 2, 3, 1)
-            if is_constant:
-                inverse, gains = inverse[..., pattern], gains[..., pattern]
-            scores = (inverse * scores[:, None]).sum(axis=2)
-        return scores, gains - log_sigma - 0.5 * np.log(2 * np.pi) - 0.5 * scores**2
+        return inverse, pt.log((inverse * identity).sum(axis=3)).mT
 
     def graph(self, predictors: Predictors, *data: TensorVariable) -> TensorVariable:
         if not self.is_correlated:
@@ -186,9 +198,13 @@ class MvNormal(Normal):
         return self.is_correlated and blocks[1].is_constant and blocks[2].is_constant
 
 
-def _patterns(observed: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
-    """Return the distinct sets of observed responses (patterns, responses), and each step's."""
-    # The join marks what follows from it as worth computing once for each data set.
-    steps = pt.concatenate([observed[0].T, observed[0, :, :1].T])
-    seen, pattern = pt.unique(steps, axis=0, return_inverse=True)
-    return seen, pattern[:-1]
+def _by_step(matrices: TensorVariable, vectors: TensorVariable) -> TensorVariable:
+    """Multiply matrices (steps, K, d, d) into vectors (K, d, steps)."""
+    return (matrices * vectors.transpose(2, 0, 1)[:, :, None]).sum(axis=3).transpose(1, 2, 0)
+
+
+def _incomplete(observed: TensorVariable) -> tuple[TensorVariable, ...]:
+    """Return the steps that lack a response, their distinct masks (masks, d), and each one's."""
+    # Step 0 keeps the arrays from being empty, and its join has all this computed only once.
+    steps = pt.concatenate([[0], 1 + pt.flatnonzero(~observed[:, 1:].all(axis=0))])
+    return steps, *pt.unique(observed.T[steps], axis=0, return_inverse=True)

@@ -28,9 +28,6 @@ class Logistic(nhms.Family):
         return {"mu": mu, "s": (weights * abs(y - mu[:, None])).sum(axis=1)}
 
 
-Laplace = Logistic
-
-
 class Law:
     """A law with SciPy's ``logp``, ``below``, ``at`` and ``draw``, after an optional atom at 0."""
 
