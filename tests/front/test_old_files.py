@@ -1,0 +1,31 @@
+"""Files that earlier versions saved. They are never written again: a new format adds a folder."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pymc_nhms as nhms
+
+FOLDER = Path(__file__).parent / "format_1"
+#: What each result answered just before it was saved.
+EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_file_of_format_1_answers_as_it_did(name):
+    result, expected = nhms.load(FOLDER / f"{name}.nc"), EXPECTED[name]
+    assert [type(result).__name__, result.method, result.n_obs] == expected["kind"]
+    for variable, values in expected["params"].items():
+        np.testing.assert_allclose(result.params[variable], values, rtol=1e-9)
+    last = result.filtered().iloc[-1]
+    assert str(last.name) == expected["last_row"]
+    np.testing.assert_allclose(last, expected["last_filtered"], rtol=1e-7)
+    assert result.log_scores().sum() == pytest.approx(expected["log_score"], rel=1e-9)
+
+
+def test_the_lynx_file_has_both_optima():
+    optima = nhms.load(FOLDER / "lynx.nc").optima.loglik
+    assert optima[0] == pytest.approx(28.426, abs=1e-3)
+    assert np.isclose(optima, 27.426, atol=1e-3).any()
