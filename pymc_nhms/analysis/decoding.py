@@ -51,9 +51,8 @@ def best_path(problem: Problem, coefs: np.ndarray) -> pd.Series:
         logs = [chain.log_emission, *logs]
         totals = logs if len(coefs) == 1 else [a + b for a, b in zip(totals, logs, strict=True)]
     chain = Chain(*totals, problem.steps.starts)  # type: ignore[call-arg]
-    states = chain.viterbi()
-    is_ruled_out = np.isinf(np.take_along_axis(chain.log_emission, states[None], axis=0)).any()
-    if is_ruled_out or np.isinf(chain.log_transition).any():
+    states, log_weight = chain.best_path()
+    if not np.isfinite(log_weight):
         check_possible(problem, chain.terms())
     regimes = (
         states % problem.spec.regimes if problem.spec.states > problem.spec.regimes else states

@@ -98,7 +98,10 @@ class Fit(Result, report.Printable):
         if not problem:
             return ""
         opening = "Not converged" if self.status == verdict.REGULAR else self.status.capitalize()
-        return f"{opening}: {problem}. {_ADVICE.get(self.status, '')}".strip()
+        advice = [_ADVICE.get(self.status, "")]
+        if self.status == verdict.COLLAPSED:
+            advice += dict.fromkeys(f.collapse_advice for f in self._problem.spec.needs.families)
+        return " ".join([f"{opening}: {problem}.", *filter(None, advice)])
 
     @cached_property
     def optima(self) -> pd.DataFrame:

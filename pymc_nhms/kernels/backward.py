@@ -9,7 +9,7 @@ from pymc_nhms.kernels.logspace import is_scaled, log_arrivals, log_filtered_at,
 from pymc_nhms.kernels.weights import weight_at
 
 
-@subroutine
+@subroutine(reorder=True)
 def _scaled_steps(
     regimes: Size,
     histories: Size,

@@ -90,8 +90,15 @@ class Chain:
 
     def viterbi(self) -> np.ndarray:
         """Return the most probable path of states (T,)."""
-        moves = log_softmax(self.log_transition, axis=1) if self.normalise else self.log_transition
-        return viterbi(*self._sizes, self.log_emission, moves, self.log_initial, self.starts)
+        return self.best_path()[0]
+
+    def best_path(self) -> tuple[np.ndarray, float]:
+        """Return :meth:`viterbi`'s path with its log weight, which is -inf if none is possible."""
+        moves, laws = self.log_transition, self.log_initial
+        if self.normalise:
+            moves, laws = log_softmax(moves, axis=1), log_softmax(laws, axis=1)
+        path = np.empty(self.log_emission.shape[1], np.int64)
+        return path, viterbi(*self._sizes, self.log_emission, moves, laws, self.starts, path)
 
     def draw_paths(self, rng: np.random.Generator, n: int) -> np.ndarray:
         """Return ``n`` paths of states drawn from their law given the data (n, T)."""

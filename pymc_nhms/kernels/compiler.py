@@ -18,8 +18,11 @@ LARGEST_UNROLLED = 8
 type Size = tuple[int, ...] | np.ndarray
 
 
-def _compile(function: Callable, **options: Any) -> Any:
-    return numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, **options)
+def _compile(function: Callable, reorder: bool, **options: Any) -> Any:
+    flags = {"contract", "reassoc"} if reorder else {"contract"}
+    return numba.njit(
+        function, fastmath=flags, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
 
 
 def kernel(function: Callable | None = None, *, reorder: bool = False) -> Any:
@@ -31,16 +34,17 @@ def kernel(function: Callable | None = None, *, reorder: bool = False) -> Any:
         return partial(kernel, reorder=reorder)
     # Numba watches only the function's own file, and would miss a change in what it calls.
     function.__qualname__ = f"{function.__name__}_{SOURCE_KEY:x}"
-    flags = {"contract", "reassoc"} if reorder else {"contract"}
-    return _compile(function, cache=True, nogil=True, fastmath=flags)
+    return _compile(function, reorder, cache=True, nogil=True)
 
 
-def subroutine(function: Callable) -> Any:
+def subroutine(function: Callable | None = None, *, reorder: bool = False) -> Any:
     """Compile a function that only kernels call.
 
     It counts no references, so it may neither allocate an array nor return one.
     """
-    return _compile(function, no_cpython_wrapper=True, _nrt=False, fastmath={"contract"})
+    if function is None:
+        return partial(subroutine, reorder=reorder)
+    return _compile(function, reorder, no_cpython_wrapper=True, _nrt=False)
 
 
 def size_token(size: int) -> Size:

@@ -86,7 +86,9 @@ class Likelihood:
 
         per_step = any(block.varies for block in spec.transition.blocks)
         floats = spec.states * (4 + per_step * spec.regimes)
-        count = max(round(total / max(SEGMENT_FLOATS / floats, SHORTEST_SEGMENT)), 1)
+        # A segment's first step is taken in log space, which must stay a small share of its work.
+        shortest = SHORTEST_SEGMENT * (1 if per_step else 8)
+        count = max(round(total / max(SEGMENT_FLOATS / floats, shortest)), 1)
         # Whole cache lines, and an odd number of them, so that rows do not evict one another.
         length = 8 * (math.ceil(total / count / 8) | 1)
         self._steps = [

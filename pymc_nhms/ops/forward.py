@@ -17,6 +17,7 @@ from pymc_nhms.kernels.compiler import LARGEST_UNROLLED, Size, size_token
 from pymc_nhms.kernels.forward import forward
 from pymc_nhms.kernels.shapes import check_chain
 from pymc_nhms.ops.base import KernelOp, own
+from pymc_nhms.ops.linking import INTEGERS, MATRIX, VECTOR, linked
 
 
 class _ChainOp(KernelOp):
@@ -31,11 +32,18 @@ class _ChainOp(KernelOp):
         self.regimes, self.histories = regimes, histories
         self.gufunc_signature = self.core_shapes.replace("M", "(s,k,t)" if per_step else "(s,k)")
 
+    def examples(self) -> tuple[Size, Size, np.ndarray]:
+        """Return size tokens and transitions, of the types that the kernels will get."""
+        transition = np.empty((0,) * (2 + self.per_step))
+        if self.regimes is None or self.histories is None:
+            return VECTOR, VECTOR, transition
+        return size_token(self.regimes), size_token(self.histories), transition
+
     def size_tokens(self) -> Callable[[np.ndarray], tuple[Size, Size]]:
         """Return a jitable function from the transitions to the kernels' size tokens."""
-        if self.regimes is None or self.histories is None:
+        if self.regimes is None:
             return _runtime_sizes
-        regimes, histories = size_token(self.regimes), size_token(self.histories)
+        regimes, histories, _ = self.examples()
 
         @register_jitable
         def static_sizes(transition: np.ndarray) -> tuple[Size, Size]:
@@ -78,16 +86,22 @@ class Forward(_ChainOp):
 
     def function(self) -> Callable:
         size_tokens, normalise = self.size_tokens(), self.normalise
+        *sizes, moves = self.examples()
+        check = linked(check_chain, MATRIX, moves, MATRIX, INTEGERS)
+        kernel = linked(
+            forward, *sizes, MATRIX, moves, MATRIX, INTEGERS, True,
+            VECTOR, VECTOR, moves, MATRIX, MATRIX, VECTOR,
+        )  # fmt: skip
 
         def run_forward(emission: Any, transition: Any, initial: Any, starts: Any) -> tuple:
             emission, transition = own(emission), own(transition)
             initial, starts = own(initial), own(starts)
-            check_chain(emission, transition, initial, starts)
+            check(emission, transition, initial, starts)
             regimes, histories = size_tokens(transition)
             weights, terms = np.empty(transition.shape), np.empty(emission.shape[1])
             predicted, filtered = np.empty(emission.shape), np.empty(emission.shape)
             last = np.empty(len(emission))
-            forward(
+            kernel(
                 regimes, histories, emission, transition, initial, starts, normalise,
                 last, last, weights, predicted, filtered, terms,
             )  # fmt: skip
@@ -109,6 +123,11 @@ class Backward(_ChainOp):
 
     def function(self) -> Callable:
         size_tokens, normalise = self.size_tokens(), self.normalise
+        *sizes, moves = self.examples()
+        kernel = linked(
+            backward, *sizes, MATRIX, moves, INTEGERS, True, VECTOR, moves, MATRIX, MATRIX,
+            VECTOR, VECTOR, MATRIX, moves, MATRIX,
+        )  # fmt: skip
 
         def run_backward(
             emission: Any, transition: Any, initial: Any, starts: Any,
@@ -119,7 +138,7 @@ class Backward(_ChainOp):
             regimes, histories = size_tokens(transition)
             d_emission, d_transition = np.empty(emission.shape), np.empty(transition.shape)
             d_initial, carry = np.empty(initial.shape), np.zeros(len(emission))
-            backward(
+            kernel(
                 regimes, histories, own(emission), own(transition), own(starts), normalise,
                 np.empty(len(emission)), own(weights), own(predicted), own(filtered),
                 own(d_terms), carry, d_emission, d_transition, d_initial,

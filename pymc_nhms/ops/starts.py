@@ -13,6 +13,7 @@ from pymc_nhms.kernels import starts as kernels
 from pymc_nhms.kernels.shapes import check_rules, check_sequences
 from pymc_nhms.ops.base import KernelOp, own
 from pymc_nhms.ops.forward import as_starts
+from pymc_nhms.ops.linking import INTEGERS, MATRIX, linked
 
 
 class StartLaws(KernelOp):
@@ -38,12 +39,17 @@ class StartLaws(KernelOp):
         return [d_logits, disconnected_type(), d_given]
 
     def function(self) -> Callable:
+        moves = np.empty((0,) * (2 + self.per_sequence))
+        check_shapes = linked(check_sequences, moves, MATRIX, INTEGERS)
+        check_range = linked(check_rules, INTEGERS, 0)
+        kernel = linked(kernels.start_laws, moves, INTEGERS, INTEGERS, MATRIX, MATRIX)
+
         def run_start_laws(logits: Any, rules: Any, given: Any) -> np.ndarray:
             logits, rules, given = own(logits), own(rules), own(given)
             columns, laws = np.arange(len(rules)), np.empty(given.shape)
-            check_sequences(logits, given, columns)
-            check_rules(rules, len(logits))
-            kernels.start_laws(logits, columns, rules, given, laws)
+            check_shapes(logits, given, columns)
+            check_range(rules, len(logits))
+            kernel(logits, columns, rules, given, laws)
             return laws
 
         return run_start_laws
@@ -66,11 +72,16 @@ class StartLawsPullback(KernelOp):
         return [shapes[0], shapes[2]]
 
     def function(self) -> Callable:
+        moves = np.empty((0,) * (2 + self.per_sequence))
+        kernel = linked(
+            kernels.start_laws_pullback, moves, INTEGERS, INTEGERS, MATRIX, MATRIX, moves, MATRIX
+        )
+
         def run_pullback(logits: Any, rules: Any, laws: Any, d_laws: Any) -> tuple:
             if d_laws.shape != laws.shape:
                 raise ValueError("the cotangent must have the shape of the laws")
             d_logits, d_given = np.zeros(logits.shape), np.empty(laws.shape)
-            kernels.start_laws_pullback(
+            kernel(
                 own(logits), np.arange(len(rules)), own(rules), own(laws), own(d_laws),
                 d_logits, d_given,
             )  # fmt: skip

@@ -153,7 +153,7 @@ def test_segments_change_nothing_and_the_gradient_matches_differences(
     problem = model_of(data, transition, initial=initial, sequence="unit")._problem
     whole = Likelihood(problem)
     monkeypatch.setattr(likelihood_module, "SEGMENT_FLOATS", 1)
-    monkeypatch.setattr(likelihood_module, "SHORTEST_SEGMENT", 20)
+    monkeypatch.setattr(likelihood_module, "SHORTEST_SEGMENT", 8)
     point = rng.normal(size=problem.spec.layout.n_free) / 3
     value, gradient = Likelihood(problem)(point)
     assert_allclose(value, whole(point)[0], rtol=1e-13)
