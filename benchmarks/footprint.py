@@ -23,7 +23,8 @@ import numpy as np, pandas as pd, statsmodels.api as sm
 folder = pathlib.Path(importlib.util.find_spec("pymc_nhms").origin).parent
 y = np.log10(pd.read_csv(folder / "datasets" / "lynx.csv")["count"].to_numpy())
 model = sm.tsa.MarkovRegression(
-    y[2:], 2, exog=np.c_[y[1:-1], y[:-2]], exog_tvtp=sm.add_constant(y[:-2]), switching_variance=True
+    y[2:], 2, exog=np.c_[y[1:-1], y[:-2]], exog_tvtp=sm.add_constant(y[:-2]),
+    switching_variance=True
 )
 print(model.fit().summary())
 """

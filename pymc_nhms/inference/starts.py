@@ -1,6 +1,7 @@
 """Starting values: guess which regime each row is in, then estimate as if that were known."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -33,7 +34,7 @@ class Starts:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         guesses: list[Callable[[], np.ndarray]] = [self._by_nearest]
-        guesses += [lambda score=score: self._cut(score(), self.regimes) for score in self._scores]  # type: ignore[misc]
+        guesses += [partial(self._by_score, score) for score in self._scores]
         for number in count():
             yield self.from_labels(guesses[number % len(guesses)](), number >= len(guesses))
 
@@ -100,6 +101,9 @@ class Starts:
         labels = np.empty(len(score), int)
         labels[np.argsort(score, kind="stable")] = np.searchsorted(edges, np.arange(len(score)))
         return labels
+
+    def _by_score(self, score: Callable[[], np.ndarray]) -> np.ndarray:
+        return self._cut(score(), self.regimes)
 
     def _level(self) -> np.ndarray:
         return self._smooth(self._mix(self.levels))

@@ -47,6 +47,6 @@ def viterbi(
                 state, top = i, score[i]
         path[stop - 1] = state
         for t in range(stop - 1, max(first, 0), -1):
-            state = path[t - 1] = np.int64(origin[t, state]) * n_histories + state // n_regimes
+            state = path[t - 1] = int(origin[t, state]) * n_histories + state // n_regimes
         total += top
     return total

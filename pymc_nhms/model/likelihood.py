@@ -82,7 +82,8 @@ class Likelihood:
         views = self.layout.split(self._coefs), self.layout.split(self._gradient)
         self._carry, self.terms = np.empty(spec.states), np.empty(total)
         self.move_variances = np.empty((spec.states, spec.regimes))
-        self._is_compiled, self._transposed = False, self.layout.basis.T
+        self._fixed, self._basis = self.layout.fixed, self.layout.basis
+        self._is_compiled, self._transposed = False, self._basis.T
 
         per_step = any(block.varies for block in spec.transition.blocks)
         floats = spec.states * (4 + per_step * spec.regimes)
@@ -108,7 +109,7 @@ class Likelihood:
             self._is_compiled = True
             with announcing_compilation():
                 return self.value(coefs)
-        self._coefs[:] = coefs
+        self._coefs[...] = coefs
         total = 0.0
         for run in self._passes:
             total += run.forward()
@@ -152,5 +153,5 @@ class Likelihood:
 
     def __call__(self, free: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log-likelihood and its gradient, for the layout's free parameters."""
-        value = self.value(self.layout.fixed + self.layout.basis.dot(free))
+        value = self.value(self._fixed + self._basis.dot(free))
         return value, self._transposed.dot(self.gradient())

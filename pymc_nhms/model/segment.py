@@ -61,7 +61,8 @@ class Stage:
     ) -> None:
         arena = arena or Arena()
         self.compiled, self.predictors = compiled, []
-        self._products, self._targets = [], []
+        self._products = []
+        self._targets: list[tuple[int, np.ndarray | None, np.ndarray]] = []
         for block in blocks:
             predictor, design = coefs[block.name], problem.matrix(block)
             if design is not None:
@@ -70,7 +71,7 @@ class Stage:
                 self._products.append((coefs[block.name], design, predictor))
             self.predictors.append(predictor)
             if block.is_free:
-                self._targets.append((design, gradient[block.name]))
+                self._targets.append((len(self._targets), design, gradient[block.name]))
         terms = compiled.prepare(*(array[..., columns] for array in data)) if compiled else []
         self.arguments = (*self.predictors, *terms)
 
@@ -91,11 +92,11 @@ class Stage:
         results = (
             self.compiled.pullback(*self.arguments, cotangent) if self.compiled else [cotangent]
         )
-        for (design, total), result in zip(self._targets, results, strict=False):
+        for place, design, total in self._targets:
             if design is None:
-                total += result
+                total += results[place]
             else:
-                predict_pullback(result, design, total)
+                predict_pullback(results[place], design, total)
 
 
 def _to_states(weights: np.ndarray, states: int) -> np.ndarray:
@@ -127,11 +128,8 @@ class Segment:
         arena: Arena | None = None,
     ) -> None:
         spec, steps = problem.spec, slice(first, stop)
-        self.states, chains = (
-            spec.states,
-            slice(*np.searchsorted(problem.steps.starts, [first, stop])),
-        )
-        self.regimes = spec.regimes
+        chains = slice(*np.searchsorted(problem.steps.starts, [first, stop]))
+        self.states, self.regimes = spec.states, spec.regimes
         self.starts, self.rules = problem.steps.starts[chains] - first, problem.rules[chains]
         self.emissions = []
         for part, y in zip(spec.emissions, problem.responses, strict=True):
@@ -139,7 +137,8 @@ class Segment:
             self.emissions.append(
                 Stage(problem, part.blocks, steps, coefs, gradient, density, y, arena)
             )
-        self._rows = [spec.regimes ** (part.component.memory + 1) for part in spec.emissions]
+        rows = [spec.regimes ** (part.component.memory + 1) for part in spec.emissions]
+        self._emission_rows = list(zip(self.emissions, rows, strict=True))
         self._evidence = None if problem.evidence is None else problem.evidence[:, steps]
         moves = spec.transition
         link = None if moves.component.is_linear else compile_part(moves)
@@ -200,7 +199,7 @@ class Segment:
 
     def pull_emissions(self, d_emission: np.ndarray) -> None:
         """Add the gradient that follows from the cotangent of the log densities alone."""
-        for stage, rows in zip(self.emissions, self._rows, strict=True):
+        for stage, rows in self._emission_rows:
             stage.pull(_from_states(d_emission, rows))
 
 
