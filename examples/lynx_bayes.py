@@ -16,7 +16,7 @@ print(posterior)
 
 # The likelihood has several optima of nearly the same height. The posterior spans them.
 results = {"MLE": model.fit(), "MAP": model.fit("map"), "NUTS": posterior}
-print(nhms.compare_estimates(results).round(2))
+print(nhms.compare_estimates(results).round(2).to_string())
 
 print(posterior.loo())
 print(posterior.forecast(5, summary=True, seed=0)["y_quantile"].to_pandas().round(2))

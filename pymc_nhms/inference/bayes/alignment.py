@@ -111,7 +111,8 @@ def align_regimes[T: (xr.DataTree, xr.Dataset)](
             f"{dict(draws.sizes)}; name others in the model with dims=."
         )
     regimes, shape = draws.sizes[dims[0]], (draws.sizes["chain"], draws.sizes["draw"])
-    along = {n: v.transpose("chain", "draw", ...) for n, v in draws.items() if {*dims} & {*v.dims}}
+    names = [name for name in draws if {*dims} & {*draws[name].dims}]
+    along: dict[Any, Any] = {name: draws[name].transpose("chain", "draw", ...) for name in names}
     axes = {n: [v.dims.index(d) - 2 for d in dims if d in v.dims] for n, v in along.items()}
     choices = [name for name in along if len(axes[name]) == 1]
     if by is not None and by not in choices:
