@@ -79,9 +79,12 @@ def _settle(
     return orders, np.log(features.var(axis=0) + floor).sum()
 
 
-def align_regimes[T: (xr.DataTree, xr.Dataset)](
-    idata: T, dims: str | Sequence[str] = (REGIME, TO_REGIME), *, by: str | None = None
-) -> T:
+def align_regimes(
+    idata: xr.DataTree | xr.Dataset,
+    dims: str | Sequence[str] = (REGIME, TO_REGIME),
+    *,
+    by: str | None = None,
+) -> Any:
     """Undo label switching in the draws of any PyMC model.
 
     Every variable along ``dims`` takes part, and is renumbered. That is right when the model treats
