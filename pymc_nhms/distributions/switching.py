@@ -38,12 +38,12 @@ class MarkovSwitching(_Switching):
     step : callable
         ``step(past)``, or ``step(past, x)`` with covariates, returns the emission and the
         transition matrix that lead into one step. ``past[0]`` is the previous value, ``past[1]``
-        the one before. The emission is a ``.dist()`` of shape (K, *event), one entry for each
+        the one before. The emission is a ``.dist()`` of shape (K, ...), one entry for each
         regime. ``transition[i, j]`` is the probability of moving from i to j. The function may
         use any variable of the model.
-    presample : (lags, *event) array, optional
+    presample : (lags, ...) array, optional
         The values before the first row, oldest first. Its length sets the number of lags. With
-        ``sequence`` it is (n, lags, *event), one row for each sequence in order of appearance.
+        ``sequence`` it is (n, lags, ...), one row for each sequence in order of appearance.
     covariates : (T, ...) tensor, or a tuple of them, optional
         ``step`` gets row t of each. They may depend on variables of the model.
     sequence : (T,) labels, optional
@@ -55,7 +55,7 @@ class MarkovSwitching(_Switching):
         law, or regime 0 for a chain that is not irreducible.
     steps : int, optional
         T, where neither ``observed``, ``dims``, ``shape`` nor a per-step argument gives it.
-    observed : (T, *event) array, optional
+    observed : (T, ...) array, optional
         Missing values (NaN) are summed out, and are an error where they are needed as lags.
 
     Examples
@@ -84,7 +84,7 @@ class HiddenMarkov(_Switching):
 
     Parameters
     ----------
-    emission : ``.dist()`` of shape (K, *event) or (T, K, *event)
+    emission : ``.dist()`` of shape (K, ...) or (T, K, ...)
         One entry for each regime, constant or for each step. The shape of an observation is
         read from ``observed``, ``dims`` or ``shape``, and else is the emission's support.
     transition : (K, K) or (T, K, K) tensor

@@ -15,7 +15,8 @@ from pymc_nhms.model.problem import Problem
 type Climber = Callable[[Likelihood, np.ndarray, float, int], Optimum | None]
 """From a start, a tolerance and the most iterations to an optimum, as :func:`climb`."""
 
-SAME_OPTIMUM = 2e-3
+# A rough climb toward a probability of zero can stop this far short.
+SAME_OPTIMUM = 0.02
 THRESHOLD_MARGIN = 2.0
 RARE_REGIME_MARGIN = 20.0
 FEWEST_STARTS = 12

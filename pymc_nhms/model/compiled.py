@@ -16,19 +16,25 @@ import pytensor
 import pytensor.tensor as pt
 from numba.core import event
 from pymc.logprob.utils import local_remove_check_parameter
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.gradient import pullback
 from pytensor.graph import rewrite_graph
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.model.component import Part
 
+#: Spells out Ops with an inner graph, such as softmax, which would call a compiler in any mode.
+INLINE = dfs_rewriter(
+    node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)), ignore_newtrees=False
+)
 #: Runs a graph on NumPy, with no wait for a compiler: right for whatever is not in a fit's loop.
-NUMPY_MODE = Mode(linker="py", optimizer="fast_compile")
+NUMPY_MODE = Mode(linker="py", optimizer="fast_compile").register((INLINE, 48.0))
 
 _COSTLY = ("Log", "Log1p", "GammaLn", "Cos", "Sin", "Exp", "Pow", "Sqrt", "Join")
 _log = logging.getLogger("pymc.nhms")
@@ -96,13 +102,18 @@ def _compile(value: TensorVariable, predictors: list, moving: list, data: list) 
             return [np.ascontiguousarray(a) for a in (*arrays, *(terms(*arrays) if terms else ()))]
 
     gradients = pullback(value, moving, cotangent, disconnected_inputs="ignore") if moving else []
-    backward = _nopython([*inputs, cotangent], gradients) if moving else lambda *_: ()
-    return Compiled(_nopython(inputs, [value]), backward, prepare)
+    backward = nopython([*inputs, cotangent], gradients) if moving else lambda *_: ()
+    return Compiled(nopython(inputs, [value]), backward, prepare)
 
 
-def _nopython(inputs: list, outputs: list) -> Callable:
-    # The bare Numba function: PyTensor's wrapper costs as much as a whole short series.
-    return pytensor.function(inputs, outputs, "NUMBA", on_unused_input="ignore").vm.jit_fn
+def nopython(inputs: list, outputs: list) -> Callable:
+    """Compile to the bare Numba function, which returns a tuple and keeps nothing between calls.
+
+    PyTensor's wrapper would cost as much as a whole short series.
+    """
+    function = pytensor.function(inputs, outputs, "NUMBA", on_unused_input="ignore")
+    bare, arrays = function.vm.jit_fn, [shared.get_value() for shared in function.get_shared()]
+    return (lambda *arguments: bare(*arguments, *arrays)) if arrays else bare
 
 
 def _costly_data_terms(value: TensorVariable, predictors: list, data: list) -> list[Variable]:

@@ -9,7 +9,7 @@ from scipy import stats
 
 import pymc_nhms as nhms
 from pymc_nhms.front.posterior import Posterior
-from pymc_nhms.model.priors.prior import INLINED_NUMPY_MODE
+from pymc_nhms.model.compiled import NUMPY_MODE
 
 NAMES = ["a", "b", "c", "d"]
 SHIFTS = np.array([[-1, 0, 1, 0.5], [2, 0, -0.5, 1]])
@@ -79,7 +79,7 @@ def test_decodings_use_each_animals_effects(table, posterior):
 def test_the_pymc_model_has_the_effects_and_their_prior(table, posterior):
     one = xr.DataTree.from_dict({"posterior": posterior.params.isel(draw=[0])})
     with posterior.model.to_pymc():
-        quick = {"progressbar": False, "compile_kwargs": {"mode": INLINED_NUMPY_MODE}}
+        quick = {"progressbar": False, "compile_kwargs": {"mode": NUMPY_MODE}}
         terms = pm.compute_log_likelihood(one, **quick)["log_likelihood"]["y"]
         prior = pm.stats.compute_log_prior(one, var_names=["y_mu_animal"], **quick)["log_prior"]
     assert terms.sum() == pytest.approx(sum(alone(table, number).loglik for number in range(4)))

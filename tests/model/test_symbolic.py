@@ -10,11 +10,11 @@ from pymc.pytensorf import rewrite_pregrad
 import pymc_nhms as nhms
 from pymc_nhms.analysis.bayes.groups import posterior_group
 from pymc_nhms.inference.bayes.space import Space
+from pymc_nhms.model.compiled import NUMPY_MODE
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.priors.prior import INLINED_NUMPY_MODE
 from tests.model.families.cases import CASES
 
-QUICK = {"progressbar": False, "compile_kwargs": {"mode": INLINED_NUMPY_MODE}}
+QUICK = {"progressbar": False, "compile_kwargs": {"mode": NUMPY_MODE}}
 
 
 def assert_same_as_the_fit(model):
@@ -26,9 +26,9 @@ def assert_same_as_the_fit(model):
     *priors, terms = pymc.logp(sum=False)
     gradients = pt.concatenate(pt.grad(rewrite_pregrad(pymc.logp()), pymc.value_vars))
     outputs = [terms, sum(priors), gradients]
-    terms, prior, gradient = pymc.compile_fn(
-        outputs, mode=INLINED_NUMPY_MODE, inputs=pymc.value_vars
-    )(values)
+    terms, prior, gradient = pymc.compile_fn(outputs, mode=NUMPY_MODE, inputs=pymc.value_vars)(
+        values
+    )
 
     (coefs,), (density,) = space.to_coefs(point[None])
     likelihood = Likelihood(model._problem)
@@ -91,9 +91,7 @@ def test_pymc_reads_our_draws(lynx_model, lynx_fit):
 
 def test_draws_from_the_prior_look_like_data(lynx_model):
     with lynx_model.to_pymc():
-        idata = pm.sample_prior_predictive(
-            60, random_seed=0, compile_kwargs={"mode": INLINED_NUMPY_MODE}
-        )
+        idata = pm.sample_prior_predictive(60, random_seed=0, compile_kwargs={"mode": NUMPY_MODE})
     y, observed = idata["prior_predictive"]["y"][0].to_numpy(), nhms.datasets.lynx()["y"]
     assert 0.5 < np.median(y.std(axis=1)) / observed.std() < 4
     assert (np.abs(y - observed.mean()).max(axis=1) < 20 * observed.std()).mean() > 0.6

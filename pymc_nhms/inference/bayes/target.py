@@ -20,6 +20,7 @@ from pytensor.tensor import TensorVariable
 from pymc_nhms.inference.bayes.effects import Conditional, approximate_effects, effect_places
 from pymc_nhms.inference.bayes.mode import laplace_axes
 from pymc_nhms.inference.bayes.space import Space
+from pymc_nhms.model.compiled import nopython
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.priors.pieces import data
@@ -89,7 +90,7 @@ class Target:
             if self.prior.effects:
                 coefs = coefs[data(self.prior.effects.source, 0)]
             gradient = pt.grad(density, vector, known_grads={coefs: cotangent})
-            return _nopython([vector], [coefs, density]), _nopython([vector, cotangent], [gradient])
+            return nopython([vector], [coefs, density]), nopython([vector, cotangent], [gradient])
 
         centre, *moved = self.to_coefs(np.eye(self.size + 1, self.size, -1))
         moves = np.where(np.isfinite(centre), np.subtract(moved, centre), 0.0)
@@ -121,13 +122,6 @@ class Target:
         parts = {block.name: coefs[effects.layout.spans[block.name]] for block in moving}
         total = density + one_step_terms(self.problem, effects, parts).sum()
         return _with_data_computed(total, vector)
-
-
-def _nopython(inputs: list, outputs: list) -> Callable:
-    # Unlike PyTensor's wrapper, the bare Numba function keeps nothing between calls.
-    function = pytensor.function(inputs, outputs, "NUMBA")
-    bare, arrays = function.vm.jit_fn, [shared.get_value() for shared in function.get_shared()]
-    return lambda *arguments: bare(*arguments, *arrays)
 
 
 def _with_data_computed(total: TensorVariable, vector: TensorVariable) -> TensorVariable:

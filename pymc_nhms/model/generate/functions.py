@@ -8,13 +8,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import find_rng_nodes, reseed_rngs
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph import rewrite_graph
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 
-from pymc_nhms.model.compiled import NUMPY_MODE, without_checks
+from pymc_nhms.model.compiled import INLINE, NUMPY_MODE, without_checks
 from pymc_nhms.model.component import Component, Part
 
 
@@ -44,18 +41,8 @@ def cached_function(
     return function
 
 
-@node_rewriter([OpFromGraph])
-def _inline(_: Any, node: Any) -> list:
-    return inline_ofg_node(node)
-
-
-# A nested graph would call a compiler after all, and rewrites bring in new ones: spell them out.
-_INLINE = dfs_rewriter(_inline, ignore_newtrees=False)
-_FLAT_MODE = NUMPY_MODE.register((_INLINE, 48.0))
-
-
 def _flat(graph: Any) -> Any:
-    return rewrite_graph(graph, include=(), custom_rewrite=_INLINE)
+    return rewrite_graph(graph, include=(), custom_rewrite=INLINE)
 
 
 def numpy_function(
@@ -74,7 +61,7 @@ def numpy_function(
         inputs = [pt.tensor(dtype="float64", shape=shape) for shape in shapes]
         return inputs, _flat(build(component, inputs))
 
-    return cached_function((component.graph_key, build, shapes), graph, _FLAT_MODE, rng)
+    return cached_function((component.graph_key, build, shapes), graph, NUMPY_MODE, rng)
 
 
 def _logits(component: Component, predictors: list) -> pt.TensorVariable:

@@ -10,9 +10,6 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.rewriting import inline_ofg_node
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
@@ -36,10 +33,6 @@ from pymc_nhms.model.problem import Problem
 
 # Below this many parameters a dense product is faster than a sparse one.
 _LARGEST_DENSE = 150
-
-# Left whole, Ops with an inner graph, such as softmax, go to the C compiler even in NumPy mode.
-_inline = node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node))
-INLINED_NUMPY_MODE = NUMPY_MODE.register((dfs_rewriter(_inline, ignore_newtrees=False), 10))
 
 
 class Prior:
@@ -189,7 +182,7 @@ class Prior:
 
 def numpy_function(inputs: Sequence[TensorVariable], outputs: Any) -> Callable:
     """Return a small graph as a function that needs no compiler and does not warn of infinities."""
-    function = pytensor.function(inputs, outputs, INLINED_NUMPY_MODE, on_unused_input="ignore")
+    function = pytensor.function(inputs, outputs, NUMPY_MODE, on_unused_input="ignore")
     return np.errstate(all="ignore")(function)
 
 
