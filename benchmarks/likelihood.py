@@ -1,6 +1,6 @@
 """Value and gradient, through the function that ``fit`` calls, beside the peers.
 
-uv run --group peers benchmarks/likelihood.py [sizes] [shapes]
+uv run --group peers benchmarks/likelihood.py [sizes] [shapes] [growth]
 """
 
 import statistics
@@ -47,7 +47,7 @@ def compare(calls, rows):
 def sizes():
     header("Rows", "Regimes", "Ours (ns a row)", *peers.PEERS, "Ratio to the fastest")
     ratios = []
-    for rows, regimes in [*peers.SIZES, (1_000_000, 2), (1_000_000, 4)]:
+    for rows, regimes in [*peers.SIZES, (1_000_000, 2)]:
         problem = peers.make_problem(rows, regimes)
         # statsmodels differentiates numerically, and would take minutes on the rest.
         names = [n for n in peers.PEERS if n != "statsmodels" or rows * regimes**3 < 1e6]
@@ -138,6 +138,15 @@ def shapes():
         row(name, f"{own:,.0f}", f"{peer:,.0f}", f"{peer / own:.1f}")
 
 
+def growth():
+    header("Regimes", "10,000 rows (ns a row)", "1,000,000 rows", "Ratio")
+    for regimes in 2, 4:
+        problems = {rows: peers.make_problem(rows, regimes) for rows in (10_000, 1_000_000)}
+        times = race({rows: ours(*model_and_params(p)) for rows, p in problems.items()})
+        short, long = (1e9 * seconds / rows for rows, seconds in times.items())
+        row(regimes, f"{short:.0f}", f"{long:.0f}", f"{long / short:.1f}")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["sizes", "shapes"]:
-        {"sizes": sizes, "shapes": shapes}[part]()
+    for part in sys.argv[1:] or ["sizes", "shapes", "growth"]:
+        {"sizes": sizes, "shapes": shapes, "growth": growth}[part]()
