@@ -46,7 +46,7 @@ class Bound:
             totals = Path(*map(np.add, totals, self.complete.log_weights(point)))
         evidence, chances = self.complete.expect(Path(*(total / len(coefs) for total in totals)))
         entropy = np.linalg.slogdet(normal.directions)[1]
-        entropy += self.space.size * np.log(2 * np.pi * np.e) / 2
+        entropy += self.space.size * (1 + np.log(2 * np.pi)) / 2
         return evidence + densities.mean() + entropy, chances
 
     def newton(self, normal: Normal, chances: Path) -> tuple[np.ndarray, np.ndarray]:
