@@ -19,22 +19,25 @@ type Size = tuple[int, ...] | np.ndarray
 
 
 def _compile(function: Callable, reorder: bool, **options: Any) -> Any:
+    # Numba watches only the function's own file, and would miss a change in what it calls.
+    function.__qualname__ = f"{function.__name__}_{SOURCE_KEY:x}"
     flags = {"contract", "reassoc"} if reorder else {"contract"}
     return numba.njit(
-        function, fastmath=flags, error_model="numpy", no_cfunc_wrapper=True, **options
+        function, cache=True, fastmath=flags, error_model="numpy", no_cfunc_wrapper=True, **options
     )
 
 
-def kernel(function: Callable | None = None, *, reorder: bool = False) -> Any:
+def kernel(
+    function: Callable | None = None, *, reorder: bool = False, allocates: bool = True
+) -> Any:
     """Compile an entry point, cached on disk under the source of all the kernels.
 
-    ``reorder`` lets LLVM reorder sums, which it must to vectorise them.
+    ``reorder`` lets LLVM reorder sums, which it must to vectorise them. A kernel that ``allocates``
+    nothing counts no references, and takes half as long to call.
     """
     if function is None:
-        return partial(kernel, reorder=reorder)
-    # Numba watches only the function's own file, and would miss a change in what it calls.
-    function.__qualname__ = f"{function.__name__}_{SOURCE_KEY:x}"
-    return _compile(function, reorder, cache=True, nogil=True)
+        return partial(kernel, reorder=reorder, allocates=allocates)
+    return _compile(function, reorder, nogil=True, _nrt=allocates)
 
 
 def subroutine(function: Callable | None = None, *, reorder: bool = False) -> Any:

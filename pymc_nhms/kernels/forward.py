@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pymc_nhms.kernels.compiler import Size, kernel, stack_memory, subroutine
+from pymc_nhms.kernels.compiler import LARGEST_UNROLLED, Size, kernel, stack_memory, subroutine
 from pymc_nhms.kernels.logspace import (
     SAFE_WEIGHT,
     SMALLEST_SCALE,
@@ -14,6 +14,7 @@ from pymc_nhms.kernels.logspace import (
     log_normalise,
 )
 from pymc_nhms.kernels.weights import add_logs, exponentiate, total_of, weight_at
+from pymc_nhms.kernels.wide import multiply, widened
 
 
 @subroutine
@@ -21,6 +22,7 @@ def _scaled_steps(
     regimes: Size,
     histories: Size,
     transition: np.ndarray,
+    wide: np.ndarray,
     predicted: np.ndarray,
     filtered: np.ndarray,
     scale: np.ndarray,
@@ -41,13 +43,16 @@ def _scaled_steps(
             current[i] = filtered[i, t - 1]
         total = inverse = 1.0
         while t < stop and SMALLEST_SCALE < total < 1.0 / SMALLEST_SCALE:
-            for m in range(n_histories):
-                for j in range(n_regimes):
-                    ahead[m * n_regimes + j] = current[m] * weight_at(transition, m, j, t)
-                for h in range(1, n_regimes):
-                    i = h * n_histories + m
+            if n_regimes > LARGEST_UNROLLED and len(wide):
+                multiply(current, wide, ahead)
+            else:
+                for m in range(n_histories):
                     for j in range(n_regimes):
-                        ahead[m * n_regimes + j] += current[i] * weight_at(transition, i, j, t)
+                        ahead[m * n_regimes + j] = current[m] * weight_at(transition, m, j, t)
+                    for h in range(1, n_regimes):
+                        i = h * n_histories + m
+                        for j in range(n_regimes):
+                            ahead[m * n_regimes + j] += current[i] * weight_at(transition, i, j, t)
             total, least = 0.0, ahead[0]
             for i in range(n_states):
                 current[i] = ahead[i] * filtered[i, t]
@@ -92,7 +97,7 @@ def forward(
     """
     n_states, n_steps = log_emission.shape
     exponentiate(log_emission, log_transition, normalise, filtered, transition, terms)
-    scale = np.empty(n_steps)
+    scale, wide = np.empty(n_steps), widened(transition, np.bool_(False))
     moves = np.empty((n_states, len(regimes)))
     arrivals, log_predicted = np.empty(len(regimes)), np.empty(n_states)
     t = started = 0
@@ -117,7 +122,9 @@ def forward(
         for i in range(n_states):
             filtered[i, t] = math.exp(after[i])
         stop = starts[started] if started < len(starts) else n_steps
-        t = _scaled_steps(regimes, histories, transition, predicted, filtered, scale, t + 1, stop)
+        t = _scaled_steps(
+            regimes, histories, transition, wide, predicted, filtered, scale, t + 1, stop
+        )
     add_logs(scale, terms)
     log_filtered_at(log_emission, predicted, n_steps - 1, after)
     return total_of(terms)

@@ -24,9 +24,11 @@ from pytensor.graph import rewrite_graph
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.math import Dot
 
+from pymc_nhms.kernels.linear import predict, predict_pullback, rows_together
 from pymc_nhms.model.component import Part
 
 #: Spells out Ops with an inner graph, such as softmax, which would call a compiler in any mode.
@@ -88,10 +90,13 @@ def compile_part(part: Part, data: Sequence[np.ndarray] = ()) -> Compiled:
 
 
 def _compile(value: TensorVariable, predictors: list, moving: list, data: list) -> Compiled:
-    costly = _costly_data_terms(value, predictors, data)
+    statistics = []
+    if _is_product_with_data(value, predictors):
+        value, *statistics = value.owner.inputs
+    costly = [*_costly_data_terms(value, predictors, data), *statistics]
     stand_ins = [term.type() for term in costly]
     if costly:
-        value = graph_replace(value, dict(zip(costly, stand_ins, strict=True)))
+        value = graph_replace(value, dict(zip(costly, stand_ins, strict=True)), strict=False)
     inputs, cotangent = [*predictors, *data, *stand_ins], value.type()
     terms = (
         pytensor.function(data, costly, NUMPY_MODE, on_unused_input="ignore") if costly else None
@@ -103,7 +108,32 @@ def _compile(value: TensorVariable, predictors: list, moving: list, data: list) 
 
     gradients = pullback(value, moving, cotangent, disconnected_inputs="ignore") if moving else []
     backward = nopython([*inputs, cotangent], gradients) if moving else lambda *_: ()
-    return Compiled(nopython(inputs, [value]), backward, prepare)
+    compiled = Compiled(nopython(inputs, [value]), backward, prepare)
+    return _times_statistics(compiled) if statistics else compiled
+
+
+def _is_product_with_data(value: TensorVariable, predictors: list) -> bool:
+    if value.owner is None or not isinstance(value.owner.op, Dot):
+        return False
+    return set(predictors).isdisjoint(ancestors(value.owner.inputs[1:]))
+
+
+def _times_statistics(factors: Compiled) -> Compiled:
+    """Multiply the value (states, Q) by the last data term (Q, steps), faster than BLAS would."""
+
+    def value(*arguments: np.ndarray) -> tuple[np.ndarray]:
+        coefs, statistics = np.ascontiguousarray(factors.value(*arguments)[0]), arguments[-1]
+        product = np.empty((len(coefs), statistics.shape[1]))
+        predict(rows_together(*coefs.shape), coefs, statistics, product)
+        return (product,)
+
+    def pullback(*arguments: np.ndarray) -> tuple:
+        statistics, cotangent = arguments[-2:]
+        d_coefs = np.zeros((len(cotangent), len(statistics)))
+        predict_pullback(rows_together(*d_coefs.shape), cotangent, statistics, d_coefs)
+        return factors.pullback(*arguments[:-1], d_coefs)
+
+    return Compiled(value, pullback, factors.prepare)
 
 
 def nopython(inputs: list, outputs: list) -> Callable:

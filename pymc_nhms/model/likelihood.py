@@ -14,13 +14,16 @@ from pymc_nhms.model.segment import Arena, Segment
 # Floats in a segment's working arrays: about what a core's second-level cache holds.
 SEGMENT_FLOATS = 2**16
 SHORTEST_SEGMENT = 256
-# The last few segments keep their working. The others share one workspace, and the reverse pass
-# filters them again, which is faster than fetching their working from main memory.
+# The last few segments keep all their working. The others share theirs, and the reverse pass
+# works it out again, which is faster than fetching it from main memory.
 KEPT_SEGMENTS = 4
+# Filtering again is slower than that. So once a likelihood is used repeatedly, segments keep
+# the forward pass's results, up to this many floats in all.
+KEPT_FLOATS = 2**24
 
 
 class _Workspace(Arena):
-    """Memory for one segment at a time. It holds the working of the latest to be filtered."""
+    """Memory for one segment at a time. It holds the working of the latest to use it."""
 
     holder: "_Pass | None" = None
     log_emission: np.ndarray
@@ -38,18 +41,25 @@ class _Pass:
         self.segment, self.terms, self.space = segment, terms, space
         self.before, self.after = before, np.empty(states)
         self.sizes = size_token(regimes), size_token(states // regimes)
-        self.tape = space.take(*moves), space.take(states, length), space.take(states, length)
+        self.tape = [space.take(*moves), space.take(states, length), space.take(states, length)]
+        self._keeps_tape = False
         self.d_emission, self.d_logits = space.take(states, length), space.take(*moves)
         self.d_laws, self.ones = np.empty((len(segment.starts), states)), space.take(length)
         self.ones.fill(1.0)
 
+    def keep_tape(self) -> None:
+        """Give the forward pass's results memory of their own."""
+        self._keeps_tape, memory = True, Arena()
+        self.tape = [memory.take(*array.shape) for array in self.tape]
+
+    def _weigh(self) -> None:
+        space = self.space
+        space.log_emission, space.logits = self.segment.log_emission(), self.segment.logits()
+        space.holder = self
+
     def forward(self) -> float:
         segment, space = self.segment, self.space
-        space.holder, space.log_emission, space.logits = (
-            self,
-            segment.log_emission(),
-            segment.logits(),
-        )
+        self._weigh()
         return forward(
             *self.sizes, space.log_emission, space.logits, segment.initial_logits(space.logits),
             segment.starts, True, self.before, self.after, *self.tape, self.terms,
@@ -58,7 +68,7 @@ class _Pass:
     def backward(self, carry: np.ndarray) -> None:
         segment, space = self.segment, self.space
         if space.holder is not self:
-            self.forward()
+            self._weigh() if self._keeps_tape else self.forward()
         backward(
             *self.sizes, space.log_emission, space.logits, segment.starts, True, self.before,
             *self.tape, self.ones, carry, self.d_emission, self.d_logits, self.d_laws,
@@ -83,12 +93,12 @@ class Likelihood:
         self._carry, self.terms = np.empty(spec.states), np.empty(total)
         self.move_variances = np.empty((spec.states, spec.regimes))
         self._fixed, self._basis = self.layout.fixed, self.layout.basis
-        self._is_compiled, self._transposed = False, self._basis.T
+        self._transposed, self._evaluations = self._basis.T, 0
 
         per_step = any(block.varies for block in spec.transition.blocks)
         floats = spec.states * (4 + per_step * spec.regimes)
         # A segment's first step is taken in log space, which must stay a small share of its work.
-        shortest = SHORTEST_SEGMENT * (1 if per_step else 8)
+        shortest = SHORTEST_SEGMENT * (1 if per_step else max(8, spec.regimes // 3))
         count = max(round(total / max(SEGMENT_FLOATS / floats, shortest)), 1)
         # Whole cache lines, and an odd number of them, so that rows do not evict one another.
         length = 8 * (math.ceil(total / count / 8) | 1)
@@ -105,15 +115,25 @@ class Likelihood:
 
     def value(self, coefs: np.ndarray) -> float:
         """Return the log-likelihood at ``coefs``, and leave its one-step terms in ``terms``."""
-        if not self._is_compiled:
-            self._is_compiled = True
-            with announcing_compilation():
-                return self.value(coefs)
         self._coefs[...] = coefs
+        self._evaluations += 1
+        if self._evaluations == 1:
+            with announcing_compilation():
+                return self._forward()
+        if self._evaluations == 3:
+            self._keep_tapes()
+        return self._forward()
+
+    def _forward(self) -> float:
         total = 0.0
         for run in self._passes:
             total += run.forward()
         return total
+
+    def _keep_tapes(self) -> None:
+        floats = sum(array.size for array in self._passes[0].tape)
+        for run in self._passes[:-KEPT_SEGMENTS][: KEPT_FLOATS // floats]:
+            run.keep_tape()
 
     def gradient(self, smoothed: np.ndarray | None = None) -> np.ndarray:
         """Return the gradient at the latest coefficients, in a buffer that the next call reuses.

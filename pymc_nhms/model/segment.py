@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from pymc_nhms.kernels.chain import Chain
-from pymc_nhms.kernels.linear import predict, predict_pullback
+from pymc_nhms.kernels.compiler import Size
+from pymc_nhms.kernels.linear import predict, predict_pullback, rows_together
 from pymc_nhms.kernels.starts import GIVEN, start_laws, start_laws_pullback
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.compiled import Compiled, compile_part
@@ -62,18 +63,25 @@ class Stage:
         arena = arena or Arena()
         self.compiled, self.predictors = compiled, []
         self._products = []
-        self._targets: list[tuple[int, np.ndarray | None, np.ndarray]] = []
+        self._sums: list[tuple[int, np.ndarray]] = []
+        self._pullbacks: list[tuple[int, Size, np.ndarray, np.ndarray]] = []
         for block in blocks:
             predictor, design = coefs[block.name], problem.matrix(block)
+            place = len(self._sums) + len(self._pullbacks)
             if design is not None:
                 design = np.ascontiguousarray(design[:, columns])
-                predictor = arena.take(*block.index.shape[:2], design.shape[1])
-                self._products.append((coefs[block.name], design, predictor))
+                (terms, steps), rows = design.shape, math.prod(block.index.shape[:2])
+                together, flat = rows_together(rows, terms), arena.take(rows, steps)
+                self._products.append((together, predictor.reshape(rows, terms), design, flat))
+                predictor = flat.reshape(*block.index.shape[:2], steps)
+                if block.is_free:
+                    total = gradient[block.name].reshape(rows, terms)
+                    self._pullbacks.append((place, together, design, total))
+            elif block.is_free:
+                self._sums.append((place, gradient[block.name]))
             self.predictors.append(predictor)
-            if block.is_free:
-                self._targets.append((len(self._targets), design, gradient[block.name]))
-        terms = compiled.prepare(*(array[..., columns] for array in data)) if compiled else []
-        self.arguments = (*self.predictors, *terms)
+        prepared = compiled.prepare(*(array[..., columns] for array in data)) if compiled else []
+        self.arguments = (*self.predictors, *prepared)
 
     def update(self) -> None:
         """Bring the predictors up to date with the coefficients."""
@@ -92,11 +100,10 @@ class Stage:
         results = (
             self.compiled.pullback(*self.arguments, cotangent) if self.compiled else [cotangent]
         )
-        for place, design, total in self._targets:
-            if design is None:
-                total += results[place]
-            else:
-                predict_pullback(results[place], design, total)
+        for place, total in self._sums:
+            total += results[place]
+        for place, together, design, total in self._pullbacks:
+            predict_pullback(together, results[place].reshape(len(total), -1), design, total)
 
 
 def _to_states(weights: np.ndarray, states: int) -> np.ndarray:

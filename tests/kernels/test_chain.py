@@ -123,3 +123,32 @@ def test_drawn_paths_have_the_frequencies_of_enumeration(states, extreme):
     counts = (drawn[:, None] == paths).all(axis=2).sum(axis=0)
     assert counts.sum() == 20_000
     assert stats.chisquare(counts, 20_000 * np.exp(log_softmax(weights[:, -1]))).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (40, 1, False)])
+def test_long_sequences_have_the_gradients_of_the_log_space_recursion(shape):
+    regimes, order, per_step = shape
+    rng, states, steps = np.random.default_rng(regimes), regimes**order, 1100
+    emission = rng.normal(size=(states, steps))
+    logits = rng.normal(size=(states, regimes, steps)[: 2 + per_step])
+    # Starts, and steps that must be taken in log space, on either side of the kernel's tiles.
+    starts = [0, 264, 527, 600]
+    logits[:, 0] -= 400 * (np.arange(states) > 0).reshape(-1, *[1] * per_step)
+    emission[0, [263, 528, 791, 792, 900]] -= 500
+    moves = np.broadcast_to(np.atleast_3d(log_softmax(logits, axis=1)), (states, regimes, steps))
+    onward = (np.arange(states)[:, None] * regimes + np.arange(regimes)) % states
+    alpha, beta = emission - np.log(states), np.zeros((states, steps))
+    moving = [t for t in range(steps) if t not in starts]
+    for t in moving:
+        arriving = (alpha[:, t - 1, None] + moves[..., t]).reshape(regimes, states)
+        alpha[:, t] = logsumexp(arriving, axis=0) + emission[:, t]
+    pairs = np.zeros((states, regimes, steps))
+    for t in reversed(moving):
+        ahead = moves[..., t] + (emission[:, t] + beta[:, t])[onward]
+        beta[:, t - 1] = logsumexp(ahead, axis=1)
+        pairs[..., t] = np.exp(log_softmax(alpha[:, t - 1, None] + ahead))
+    d_logits = pairs - pairs.sum(axis=1, keepdims=True) * np.exp(moves)
+
+    found = Chain(emission, logits, np.zeros((4, states)), starts, normalise=True).gradients()
+    assert_allclose(found[0], np.exp(log_softmax(alpha + beta, axis=0)), atol=1e-9)
+    assert_allclose(found[1], d_logits if per_step else d_logits.sum(axis=2), atol=1e-8)

@@ -155,9 +155,13 @@ def test_segments_change_nothing_and_the_gradient_matches_differences(
     monkeypatch.setattr(likelihood_module, "SEGMENT_FLOATS", 1)
     monkeypatch.setattr(likelihood_module, "SHORTEST_SEGMENT", 8)
     point = rng.normal(size=problem.spec.layout.n_free) / 3
-    value, gradient = Likelihood(problem)(point)
-    assert_allclose(value, whole(point)[0], rtol=1e-13)
-    assert_allclose(gradient, whole(point)[1], rtol=1e-9, atol=1e-10)
+    monkeypatch.setattr(likelihood_module, "KEPT_FLOATS", 2000)
+    in_segments = Likelihood(problem)
+    # From the third call on, some of the segments keep their forward pass.
+    for elsewhere in np.linspace(-point, point, 4):
+        value, gradient = in_segments(elsewhere)
+        assert_allclose(value, whole(elsewhere)[0], rtol=1e-13)
+        assert_allclose(gradient, whole(elsewhere)[1], rtol=1e-9, atol=1e-10)
     differences = [whole(point + h)[0] - whole(point - h)[0] for h in 1e-5 * np.eye(len(point))]
     assert_allclose(gradient, np.divide(differences, 2e-5), rtol=1e-5, atol=1e-6)
 
