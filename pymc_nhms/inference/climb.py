@@ -110,12 +110,13 @@ def by_lbfgs(
     max_iter: int,
 ) -> tuple[np.ndarray, int]:
     """Return the move along ``basis`` that SciPy finds, and the iterations it took."""
-    latest: list = [None, None]
+    latest: list = [None]
+    downhill = -basis.T
 
     def loss(move: np.ndarray) -> float:
-        value, gradient = evaluate(origin + basis @ move)
-        gradient = -gradient @ basis
-        is_finite = abs(value) + gradient @ gradient < np.inf
+        value, gradient = evaluate(origin + basis.dot(move))
+        gradient = downhill.dot(gradient)
+        is_finite = abs(value) + gradient.dot(gradient) < np.inf
         latest[0] = gradient if is_finite else np.zeros_like(move)
         return height - value if is_finite else 1e3
 

@@ -1,8 +1,9 @@
 """Starting values: guess which regime each row is in, then estimate as if that were known."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -50,7 +51,7 @@ class Starts:
         chances[guest] = -1.0
         labels = chances.argmax(axis=0)
         rows = np.flatnonzero(labels == host)
-        score = self._scores[self.rng.integers(len(self._scores))]()
+        score = self._one_of(self._scores)()
         labels[rows] = np.where(self._cut(score[rows], 2), guest, host)
         return self.from_labels(labels)
 
@@ -60,7 +61,7 @@ class Starts:
         Starts are ``shuffled`` because constraints can give each regime's number a meaning.
         """
         labels = self.rng.permutation(self.regimes)[labels] if shuffled else labels
-        doubt = self.rng.choice([1e-3, 0.02, 0.1])
+        doubt = self._one_of([1e-3, 0.02, 0.1])
         return self.from_weights(
             (labels == np.arange(self.regimes)[:, None]) + doubt / self.regimes
         )
@@ -74,7 +75,7 @@ class Starts:
             coefs = part.component.start_coefs(part.blocks, matrices, y[0], observed[0], weights)
             parts |= {block.name: c for block, c in zip(part.blocks, coefs, strict=True)}
         moves = weights[:, :-1] @ weights[:, 1:].T + 1
-        stickiness = self.rng.choice([0.0, 0.5, 0.8])
+        stickiness = self._one_of([0.0, 0.5, 0.8])
         matrix = (1 - stickiness) * moves / moves.sum(axis=1, keepdims=True)
         blocks = spec.transition.blocks
         coefs = spec.transition.component.start_coefs(
@@ -85,18 +86,21 @@ class Starts:
             parts["initial"] = spec.initial.block.fixed
         return spec.layout.join(parts)
 
+    def _one_of(self, options: Sequence | np.ndarray) -> Any:
+        return options[self.rng.integers(len(options))]
+
     def _mix(self, rows: np.ndarray) -> np.ndarray:
         """Return the mean over responses, or one of them."""
         is_mean = len(rows) > 1 and self.rng.random() < 0.6
-        return rows.mean(axis=0) if is_mean else rows[self.rng.integers(len(rows))]
+        return rows.mean(axis=0) if is_mean else self._one_of(rows)
 
     def _smooth(self, score: np.ndarray) -> np.ndarray:
-        window = min(self.rng.choice([1, 1, 3, 5, 11, 31]), len(score) // 8 + 1)
-        return uniform_filter1d(score, window)
+        window = min(self._one_of([1, 1, 3, 5, 11, 31]), len(score) // 8 + 1)
+        return uniform_filter1d(score, window) if window > 1 else score
 
     def _cut(self, score: np.ndarray, groups: int) -> np.ndarray:
         """Split the steps at random quantiles of ``score``."""
-        shares = self.rng.dirichlet(np.full(groups, self.rng.choice([0.7, 3.0, 20.0])))
+        shares = self.rng.dirichlet([self._one_of([0.7, 3.0, 20.0])] * groups)
         edges = (0.94 * shares + 0.06 / groups).cumsum()[:-1] * len(score)
         labels = np.empty(len(score), int)
         labels[np.argsort(score, kind="stable")] = np.searchsorted(edges, np.arange(len(score)))
@@ -115,7 +119,7 @@ class Starts:
         return self._smooth(self._mix(np.abs(self.residuals)))
 
     def _term(self) -> np.ndarray:
-        return self.terms[self.rng.integers(len(self.terms))]
+        return self._one_of(self.terms)
 
     def _slope(self) -> np.ndarray:
         term = self._term()
@@ -133,8 +137,8 @@ class Starts:
         points = self.residuals if self.rng.random() < 0.5 else self.levels
         distances, nearest = [], np.ones(points.shape[1])
         for _ in range(self.regimes):
-            chances = nearest + 1e-12
-            chosen = self.rng.choice(len(chances), p=chances / chances.sum())
+            reach = np.cumsum(nearest + 1e-12)
+            chosen = reach.searchsorted(self.rng.random() * reach[-1])
             distances.append(((points - points[:, chosen, None]) ** 2).sum(axis=0))
             nearest = np.min(distances, axis=0)
         return np.argmin(distances, axis=0)

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from pymc_nhms.model.component import Part
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.specification import Specification
 
@@ -26,13 +27,18 @@ def relative_spreads(spec: Specification, coefs: np.ndarray) -> np.ndarray:
     """Return the widths (K, n) of the responses that have one, relative to all their data."""
     parts, spreads = spec.layout.split(coefs), [np.empty((spec.regimes, 0))]
     for part in spec.emissions:
-        named = list(zip(part.component.parameters, part.blocks, strict=False))
+        named = zip(part.component.parameters, part.blocks, strict=False)
         fitted = {p.name: block.natural(block.typical(parts[block.name])) for p, block in named}
         spread = part.component.spread(**fitted)
         if spread is not None:
-            pooled = {p.name: block.natural(np.atleast_2d(block.centre)) for p, block in named}
-            spreads.append(spread / part.component.spread(**pooled))
-    return np.hstack(spreads)
+            spreads.append(spread / _pooled_spread(part))
+    return np.concatenate(spreads, axis=1)
+
+
+@lru_cache(maxsize=8)
+def _pooled_spread(part: Part) -> np.ndarray:
+    named = zip(part.component.parameters, part.blocks, strict=False)
+    return part.component.spread(**{p.name: b.natural(np.atleast_2d(b.centre)) for p, b in named})
 
 
 @lru_cache(maxsize=1)

@@ -54,6 +54,8 @@ class Layout:
     def join(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
         """Undo :meth:`split`."""
         arrays = [parts[name] for name in self.blocks]
+        if all(array.ndim == 3 for array in arrays):
+            return np.concatenate(arrays, axis=None, dtype=float)
         batch = np.broadcast_shapes(*(array.shape[:-3] for array in arrays))
         flat = [np.broadcast_to(a, batch + a.shape[-3:]).reshape(*batch, -1) for a in arrays]
         return np.concatenate(flat, axis=-1, dtype=float)
@@ -64,8 +66,9 @@ class Layout:
 
     def to_free(self, coefs: np.ndarray) -> np.ndarray:
         """Return the free parameters whose predictors come closest to those of ``coefs``."""
-        finite = np.nan_to_num(coefs, posinf=-NEGLIGIBLE_LOGIT, neginf=NEGLIGIBLE_LOGIT)
-        return (self._projection @ np.where(np.isinf(self.fixed), 0.0, finite - self.fixed).T).T
+        if not np.isfinite(coefs).all():
+            coefs = np.nan_to_num(coefs, posinf=-NEGLIGIBLE_LOGIT, neginf=NEGLIGIBLE_LOGIT)
+        return (self._projection @ np.where(np.isinf(self.fixed), 0.0, coefs - self.fixed).T).T
 
     def constrained(self, coefs: np.ndarray) -> np.ndarray:
         """Return the nearest finite coefficients that obey the constraints, searched ones kept."""

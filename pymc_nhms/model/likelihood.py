@@ -68,7 +68,7 @@ class _Pass:
     def backward(self, carry: np.ndarray) -> None:
         segment, space = self.segment, self.space
         if space.holder is not self:
-            self._weigh() if self._keeps_tape else self.forward()
+            (self._weigh if self._keeps_tape else self.forward)()
         backward(
             *self.sizes, space.log_emission, space.logits, segment.starts, True, self.before,
             *self.tape, self.ones, carry, self.d_emission, self.d_logits, self.d_laws,
@@ -88,8 +88,8 @@ class Likelihood:
     def __init__(self, problem: Problem) -> None:
         spec, total = problem.spec, len(problem.steps)
         self.problem, self.layout = problem, spec.layout
-        self._coefs, self._gradient = np.empty(self.layout.size), np.empty(self.layout.size)
-        views = self.layout.split(self._coefs), self.layout.split(self._gradient)
+        self._coefs, self.latest_gradient = np.empty(self.layout.size), np.empty(self.layout.size)
+        views = self.layout.split(self._coefs), self.layout.split(self.latest_gradient)
         self._carry, self.terms = np.empty(spec.states), np.empty(total)
         self.move_variances = np.empty((spec.states, spec.regimes))
         self._fixed, self._basis = self.layout.fixed, self.layout.basis
@@ -136,23 +136,23 @@ class Likelihood:
             run.keep_tape()
 
     def gradient(self, smoothed: np.ndarray | None = None) -> np.ndarray:
-        """Return the gradient at the latest coefficients, in a buffer that the next call reuses.
+        """Return the gradient at the latest coefficients, in the buffer ``latest_gradient``.
 
         If ``smoothed`` (S, T) is given, it receives the smoothed probabilities, and
         ``move_variances`` (S, K) the information on each logit were the regimes known.
         """
-        self._gradient.fill(0.0)
+        self.latest_gradient.fill(0.0)
         self._carry.fill(0.0)
         if smoothed is None:
             for run in reversed(self._passes):
                 run.backward(self._carry)
-            return self._gradient
+            return self.latest_gradient
         self.move_variances.fill(0.0)
         for run, steps in zip(reversed(self._passes), reversed(self._steps), strict=True):
             run.backward(self._carry)
             smoothed[:, steps] = run.d_emission
             self.move_variances += run.move_variances()
-        return self._gradient
+        return self.latest_gradient
 
     def smoothed(self, coefs: np.ndarray) -> np.ndarray:
         """Return the smoothed probabilities (S, T) at ``coefs``."""
@@ -163,13 +163,13 @@ class Likelihood:
 
     def emission_gradient(self, coefs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the gradient of the log densities at ``coefs``, summed with ``weights`` (S, T)."""
-        self._coefs[:] = coefs
-        self._gradient.fill(0.0)
+        self._coefs[...] = coefs
+        self.latest_gradient.fill(0.0)
         for run, steps in zip(self._passes, self._steps, strict=True):
             for stage in run.segment.emissions:
                 stage.update()
             run.segment.pull_emissions(np.ascontiguousarray(weights[:, steps]))
-        return self._gradient.copy()
+        return self.latest_gradient.copy()
 
     def __call__(self, free: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log-likelihood and its gradient, for the layout's free parameters."""

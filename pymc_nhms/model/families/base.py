@@ -204,9 +204,9 @@ class Family(Density):
         carried = dict(zip(self.carried, matrices[len(self.parameters) :], strict=True))
         regressed = self.parameters[0].role == "location" and not blocks[0].is_constant
         for column, (values, seen) in enumerate(zip(y, observed, strict=True)):
-            values, shares = values[seen], normalised(np.compress(seen, weights, axis=1))
+            values, shares = values[seen], normalised(_columns(weights, seen))
             if regressed:
-                matrix, working = np.compress(seen, matrices[0], axis=1), self.working(values)
+                matrix, working = _columns(matrices[0], seen), self.working(values)
                 fitted = regress(blocks[0], matrix, working, shares)
                 mean = (shares @ working)[:, None]
                 values = self.from_working(working - fitted @ matrix + mean)
@@ -219,5 +219,9 @@ class Family(Density):
         return coefs
 
 
+def _columns(matrix: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    return matrix if seen.all() else np.compress(seen, matrix, axis=1)
+
+
 def _on(columns: Mapping[str, np.ndarray], seen: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: values[:, seen] for name, values in columns.items()}
+    return {name: _columns(values, seen) for name, values in columns.items()}

@@ -1,14 +1,17 @@
 """Weighted estimates, from which families make their starting values."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from pymc_nhms.model.blocks import Block
+from pymc_nhms.model.formulas import Design
 
 
 def weighted_moments(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and standard deviation along the last axis, under weights that sum to 1."""
-    mean = (weights * y).sum(axis=-1)
-    return mean, np.sqrt((weights * (y - mean[..., None]) ** 2).sum(axis=-1))
+    mean = np.vecdot(weights, y)
+    return mean, np.sqrt(np.vecdot(weights, (y - mean[..., None]) ** 2))
 
 
 def normalised(weights: np.ndarray) -> np.ndarray:
@@ -24,12 +27,17 @@ def inside_unit(share: np.ndarray, count: int) -> np.ndarray:
 def regress(block: Block, matrix: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return weighted least-squares coefficients (K, terms) for each row of ``weights``."""
     assert block.design is not None
-    free = ~block.design.offsets
-    whitening = np.linalg.inv(block.design.root[free][:, free])
-    white = whitening.T @ matrix[free]
-    coefs = np.ones((len(weights), len(free)))
-    coefs[:, free] = least_squares(white, y - matrix[~free].sum(axis=0), weights) @ whitening.T
-    return coefs
+    whitening, offsets = _whitening(block.design), block.design.offsets
+    return least_squares(whitening @ matrix, y - offsets @ matrix, weights) @ whitening + offsets
+
+
+@lru_cache(maxsize=8)
+def _whitening(design: Design) -> np.ndarray:
+    """Return the mixtures (n, terms) of the terms, offsets apart, that are orthonormal."""
+    free = ~design.offsets
+    mixtures = np.zeros((free.sum(), len(free)))
+    mixtures[:, free] = np.linalg.inv(design.root[free][:, free]).T
+    return mixtures
 
 
 def least_squares(columns: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
