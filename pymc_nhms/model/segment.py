@@ -5,7 +5,7 @@ through the processor's cache a segment at a time, and no piece is compiled twic
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from pymc_nhms.model.initial import held_states
 from pymc_nhms.model.problem import Problem
 
 type Views = dict[str, np.ndarray]
+
+LONGEST_WHOLE = 2**18
+_PIECE = 2**14
 
 
 class Arena:
@@ -82,6 +85,7 @@ class Stage:
             self.predictors.append(predictor)
         prepared = compiled.prepare(*(array[..., columns] for array in data)) if compiled else []
         self.arguments = (*self.predictors, *prepared)
+        self._steps = max(max(array.shape) for array in self.arguments)
 
     def update(self) -> None:
         """Bring the predictors up to date with the coefficients."""
@@ -93,6 +97,8 @@ class Stage:
         self.update()
         if self.compiled is None:
             return self.predictors[0]
+        if self._steps > LONGEST_WHOLE:
+            return _in_pieces(self.compiled.value, self.arguments, self._steps)
         return np.ascontiguousarray(self.compiled.value(*self.arguments)[0])
 
     def pull(self, cotangent: np.ndarray) -> None:
@@ -104,6 +110,22 @@ class Stage:
             total += results[place]
         for place, together, design, total in self._pullbacks:
             predict_pullback(together, results[place].reshape(len(total), -1), design, total)
+
+
+def _in_pieces(function: Callable, arguments: Sequence[np.ndarray], steps: int) -> np.ndarray:
+    """Apply a compiled value to a few steps at a time.
+
+    Whole, its arrays would be fresh small pages, whose faults take longer than the arithmetic.
+    """
+    whole = None
+    for first in range(0, steps, _PIECE):
+        piece = slice(first, first + _PIECE)
+        parts = (a[tuple(piece if n == steps else slice(None) for n in a.shape)] for a in arguments)
+        (values,) = function(*map(np.ascontiguousarray, parts))
+        whole = np.empty((*values.shape[:-1], steps)) if whole is None else whole
+        whole[..., piece] = values
+    assert whole is not None
+    return whole
 
 
 def _to_states(weights: np.ndarray, states: int) -> np.ndarray:

@@ -10,6 +10,8 @@ from scipy.special import log_softmax, softmax
 import pymc_nhms as nhms
 from pymc_nhms.model import likelihood as likelihood_module
 from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.parameters import to_dataset
+from pymc_nhms.model.segment import LONGEST_WHOLE, Weights
 from tests import enumeration
 
 COEFS = np.array([[0.2, 0.5], [1.5, -0.3]])
@@ -211,3 +213,14 @@ def test_parameters_must_obey_sharing_and_sum_to_one():
         model.loglik(params | {"transition": [[0.9, 0.3], [0.1, 0.7]]})
     with pytest.raises(ValueError, match="lack 'y_mu'"):
         model.loglik({})
+
+
+def test_a_very_long_series_decodes_as_its_first_rows_do():
+    data = table(300_000)
+    model = model_of(data, nhms.Logit("~ z"), initial="uniform")
+    layout = model._problem.spec.layout
+    coefs = layout.to_coefs(np.random.default_rng(2).normal(size=layout.n_free) / 3)
+    fit = model.at(to_dataset(model._problem.spec, coefs))
+    assert len(data) > LONGEST_WHOLE
+    assert_allclose(fit.filtered()[:50_000], fit.apply(data[:60_000]).filtered()[:50_000])
+    assert_allclose(Weights(model._problem).chain(coefs).terms().sum(), fit.loglik, rtol=1e-12)
