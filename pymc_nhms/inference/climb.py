@@ -20,6 +20,7 @@ ACCEPTABLE = 2e-3
 # Iterations between fresh looks at the step sizes and at the regimes.
 ROUND = 40
 DEFAULT_MAX_ITER = 2000
+_LONGEST_STRIDE = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,8 @@ def climb(
     coefs = layout.constrained(coefs)
     smoothed = np.empty((spec.states, len(likelihood.terms)))
     left, before = max_iter, -np.inf
+    # Any closer, and what is left to gain would be lost in the rounding of a long sum.
+    tolerance = max(tolerance, 1e-7 * len(likelihood.terms) ** 0.5)
 
     def evaluate(point: np.ndarray, smoothed: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         value, gradient = likelihood.value(point), likelihood.gradient(smoothed)
@@ -82,7 +85,9 @@ def climb(
                 if is_done or is_levelling or (is_hopeless and left <= max_iter - 2 * ROUND):
                     break
             basis = layout.basis * sizes
-            move, used = ascend(evaluate, coefs, value, basis, tolerance, min(left, ROUND))
+            move, used = ascend(
+                evaluate, coefs, value, gradient * sizes, basis, tolerance, min(left, ROUND)
+            )
             coefs, left, before = coefs + basis @ move, left - max(used, 1), value
     if found.converged or found.problem:
         return found
@@ -105,24 +110,35 @@ def by_lbfgs(
     evaluate: Callable,
     origin: np.ndarray,
     height: float,
+    gradient: np.ndarray,
     basis: np.ndarray,
     tolerance: float,
     max_iter: int,
 ) -> tuple[np.ndarray, int]:
-    """Return the move along ``basis`` that SciPy finds, and the iterations it took."""
-    latest: list = [None]
+    """Return the move along ``basis`` that SciPy finds, and the iterations it took.
+
+    ``height`` and ``gradient`` are those at ``origin``, the latter along ``basis``.
+    """
+    latest: list[np.ndarray] = []
+    # SciPy's first step has length 1, and a long series starts many standard errors away.
+    stride = min(max(1.0, np.linalg.norm(gradient) / 4), _LONGEST_STRIDE)
+    basis = stride * basis
     downhill = -basis.T
 
     def loss(move: np.ndarray) -> float:
-        value, gradient = evaluate(origin + basis.dot(move))
-        gradient = downhill.dot(gradient)
-        is_finite = abs(value) + gradient.dot(gradient) < np.inf
-        latest[0] = gradient if is_finite else np.zeros_like(move)
+        # SciPy begins at the origin.
+        if not latest:
+            latest.append(-stride * gradient)
+            return 0.0
+        value, slope = evaluate(origin + basis.dot(move))
+        slope = downhill.dot(slope)
+        is_finite = abs(value) + slope.dot(slope) < np.inf
+        latest[0] = slope if is_finite else np.zeros_like(move)
         return height - value if is_finite else 1e3
 
     # SciPy asks for the gradient right after the value; passing it apart spares a comparison.
     move, _, info = fmin_l_bfgs_b(
         loss, np.zeros(basis.shape[1]), lambda _: latest[0],
-        m=ROUND, factr=10.0, pgtol=tolerance, maxiter=max_iter,
+        m=ROUND, factr=10.0, pgtol=stride * tolerance, maxiter=max_iter,
     )  # fmt: skip
-    return move, info["nit"]
+    return stride * move, info["nit"]

@@ -71,6 +71,7 @@ class Ascent:
         evaluate: Callable,
         origin: np.ndarray,
         height: float,
+        gradient: np.ndarray,
         basis: np.ndarray,
         tolerance: float,
         max_iter: int,
@@ -81,8 +82,8 @@ class Ascent:
             return em_step(self.complete, origin + basis @ move, basis)
 
         def rated(move: np.ndarray) -> tuple[float, float, np.ndarray]:
-            value, gradient = evaluate(origin + basis @ move)
-            slope = np.abs(gradient @ basis).max()
+            value, rise = evaluate(origin + basis @ move)
+            slope = np.abs(rise @ basis).max()
             return (value if np.isfinite(value + slope) else -np.inf), slope, move
 
         move = np.zeros(basis.shape[1])
