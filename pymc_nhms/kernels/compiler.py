@@ -43,7 +43,8 @@ def kernel(
 def subroutine(function: Callable | None = None, *, reorder: bool = False) -> Any:
     """Compile a function that only kernels call.
 
-    It counts no references, so it may neither allocate an array nor return one.
+    It counts no references, so it may neither allocate an array nor return one. Callers write
+    constants as ``np.intp(0)``: for a bare ``0``, Numba would compile it a second time.
     """
     if function is None:
         return partial(subroutine, reorder=reorder)

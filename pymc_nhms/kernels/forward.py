@@ -100,7 +100,7 @@ def forward(
     scale, wide = np.empty(n_steps), widened(transition, np.bool_(False))
     moves = np.empty((n_states, len(regimes)))
     arrivals, log_predicted = np.empty(len(regimes)), np.empty(n_states)
-    t = started = 0
+    t = started = np.intp(0)
     while t < n_steps:
         if started < len(starts) and starts[started] == t:
             for i in range(n_states):

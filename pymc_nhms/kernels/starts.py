@@ -40,7 +40,7 @@ def start_laws(
                 law[i] = given[sequence, i]
             log_normalise(law)
         else:
-            log_moves_at(logits, starts[sequence], True, moves)
+            log_moves_at(logits, starts[sequence], np.bool_(True), moves)
             if rule == STATIONARY:
                 log_stationary(moves, reduced, leaving, law)
             else:
@@ -75,7 +75,7 @@ def start_laws_pullback(
         if sequence + 1 < len(starts) and _repeats(logits, rules, sequence + 1):
             continue
         if rule != GIVEN:
-            log_moves_at(logits, starts[sequence], True, moves)
+            log_moves_at(logits, starts[sequence], np.bool_(True), moves)
             if rule == STATIONARY:
                 log_stationary(moves, reduced, leaving, law)
                 log_stationary_pullback(moves, reduced, leaving, law, d_law, d_reduced, d_moves)
