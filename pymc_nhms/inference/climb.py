@@ -13,6 +13,9 @@ from pymc_nhms.model.likelihood import Likelihood
 type LogPrior = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From coefficients to a term added to the log-likelihood, and its gradient."""
 
+type Climber = Callable[[Likelihood, np.ndarray, float, int], Optimum | None]
+"""From a start, a tolerance and the most iterations to an optimum, as :func:`climb`."""
+
 # Tolerances bound the gradient per standard error; about half their square is left to gain.
 ROUGH, FINE = 5e-3, 1e-6
 # What rounding may leave on long series, and still counts as converged.

@@ -4,16 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from rich.progress import track
 
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, ROUGH, Optimum, climb
+from pymc_nhms.inference.attempts import Attempts
+from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, ROUGH, Climber, Optimum, climb
 from pymc_nhms.inference.starts import Starts
 from pymc_nhms.inference.verdict import COLLAPSED, REGULAR, THRESHOLD_LIMIT
-from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.inference.workers import count_workers, progress
 from pymc_nhms.model.problem import Problem
-
-type Climber = Callable[[Likelihood, np.ndarray, float, int], Optimum | None]
-"""From a start, a tolerance and the most iterations to an optimum, as :func:`climb`."""
 
 # A rough climb toward a probability of zero can stop this far short.
 SAME_OPTIMUM = 0.02
@@ -21,6 +18,7 @@ THRESHOLD_MARGIN = 2.0
 RARE_REGIME_MARGIN = 20.0
 FEWEST_STARTS = 12
 STARTS_PER_OPTIMUM = 7
+_SECONDS_WITHOUT_BAR = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,26 +37,20 @@ def search(
     rng: np.random.Generator,
     max_iter: int = DEFAULT_MAX_ITER,
     climber: Climber = climb,
-    progressbar: bool = False,
+    n_jobs: int | None = 1,
+    progressbar: bool | None = False,
 ) -> Search:
     """Climb from ``start``, if given, and from starts of our own: ``starts`` in all.
 
     By default a given start is the only one, and otherwise the search goes on while new optima
     keep turning up.
     """
-    likelihood = Likelihood(problem)
     is_single = start is not None or problem.spec.regimes == 1
     most = starts or (1 if is_single else _most_starts(problem))
-    optima: list[Optimum] = []
-    points, failed = _points(likelihood, start, rng, optima), 0
-    for tried in track(range(1, most + 1), "Fitting") if progressbar else range(1, most + 1):
-        found = climber(likelihood, next(points), ROUGH if most > 1 else FINE, max_iter)
-        if found is None:
-            failed += 1
-        else:
-            _record(optima, found)
-        if starts is None and _is_enough(optima, tried, problem.spec.regimes):
-            break
+    seed = int(rng.integers(2**63))
+    attempts = Attempts(problem, climber, ROUGH if most > 1 else FINE, max_iter, seed, start)
+    with progress("Fitting", most, progressbar, _SECONDS_WITHOUT_BAR) as advance:
+        optima, failed = _explore(attempts, most, starts is None, count_workers(n_jobs), advance)
     if not optima:
         raise ValueError(
             f"The likelihood is zero at {'the start given' if most == 1 else 'every start'}. Do "
@@ -66,18 +58,45 @@ def search(
         )
     baseline = -np.inf
     if all(optimum.status == COLLAPSED for optimum in optima) and any(o.excusable for o in optima):
-        baseline = _alike_regimes(likelihood, climber, rng, max_iter)
+        baseline = _alike_regimes(attempts)
     best = choose(optima, baseline)
     # Polishing can turn an optimum into a collapse or a limit, and so change the choice.
     for _ in range(len(optima) if most > 1 else 0):
         optima[:] = [optimum for optimum in optima if optimum.coefs is not best.coefs]
-        refined = climber(likelihood, best.coefs, FINE, max_iter) or best
+        refined = climber(attempts.likelihood, best.coefs, FINE, max_iter) or best
         _record(optima, replace(refined, starts=best.starts))
         best = choose(optima, baseline)
         if abs(best.value - refined.value) < SAME_OPTIMUM:
             break
     others = sorted((o for o in optima if o.coefs is not best.coefs), key=lambda o: -o.value)
     return Search((best, *others), failed)
+
+
+def _explore(
+    attempts: Attempts, most: int, may_stop: bool, workers: int, advance: Callable[[], None]
+) -> tuple[list[Optimum], int]:
+    """Return the optima that the attempts reach, and the number that fail.
+
+    Workers run ahead. What they made under a guide since replaced is made again, so that the
+    result is that of one worker.
+    """
+    optima: list[Optimum] = []
+    regimes, tried, failed, guide_value = attempts.problem.spec.regimes, 0, 0, np.inf
+    while tried < most:
+        numbers = range(tried, min(tried + max(2 * workers, FEWEST_STARTS), most))
+        for found in attempts.make(numbers, min(workers, len(numbers))):
+            tried, failed = tried + 1, failed + (found is None)
+            if found is not None:
+                _record(optima, found)
+            advance()
+            if may_stop and _is_enough(optima, tried, regimes):
+                return optima, failed
+            if regimes > 2 and tried >= FEWEST_STARTS and optima:
+                best = choose(optima)
+                if abs(best.value - guide_value) >= SAME_OPTIMUM:
+                    attempts.guide, guide_value = best.coefs, best.value
+                    break
+    return optima, failed
 
 
 def choose(optima: list[Optimum], baseline: float = -np.inf) -> Optimum:
@@ -100,13 +119,12 @@ def choose(optima: list[Optimum], baseline: float = -np.inf) -> Optimum:
     return chosen or replace(rare or max(optima, key=lambda o: o.value), converged=False)
 
 
-def _alike_regimes(
-    likelihood: Likelihood, climber: Climber, rng: np.random.Generator, max_iter: int
-) -> float:
+def _alike_regimes(attempts: Attempts) -> float:
     """Return the value reached with all the regimes alike, or -inf if they do not stay so."""
-    problem = likelihood.problem
-    start = Starts(problem, rng).from_weights(np.ones((problem.spec.regimes, len(problem.steps))))
-    found = climber(likelihood, start, ROUGH, max_iter)
+    problem = attempts.problem
+    starts = Starts(problem, np.random.default_rng(attempts.seed))
+    start = starts.from_weights(np.ones((problem.spec.regimes, len(problem.steps))))
+    found = attempts.climber(attempts.likelihood, start, ROUGH, attempts.max_iter)
     return -np.inf if found is None or found.status == COLLAPSED else found.value
 
 
@@ -122,22 +140,6 @@ def _is_enough(optima: list[Optimum], tried: int, regimes: int) -> bool:
     hits = choose(optima).starts
     has_stood = hits >= 10 and tried >= 25 * regimes - 20
     return hits >= 0.8 * tried or has_stood or tried >= STARTS_PER_OPTIMUM * (1 + len(optima))
-
-
-def _points(
-    likelihood: Likelihood,
-    start: np.ndarray | None,
-    rng: np.random.Generator,
-    optima: list[Optimum],
-) -> Iterator[np.ndarray]:
-    """Yield fresh starts and, after the first few, others near the best of ``optima`` so far."""
-    if start is not None:
-        yield start
-    starts = Starts(likelihood.problem, rng)
-    for number, fresh in enumerate(starts, 1):
-        yield fresh
-        if number >= FEWEST_STARTS and starts.regimes > 2 and optima:
-            yield starts.near(likelihood.smoothed(choose(optima).coefs))
 
 
 def _record(optima: list[Optimum], found: Optimum) -> None:

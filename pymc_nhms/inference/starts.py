@@ -1,8 +1,6 @@
 """Starting values: guess which regime each row is in, then estimate as if that were known."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import count
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,11 +31,11 @@ class Starts:
         self._scores = [self._level, self._size, self._residual, self._time]
         self._scores += [self._term, self._slope] if self.terms else []
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        guesses: list[Callable[[], np.ndarray]] = [self._by_nearest]
-        guesses += [partial(self._by_score, score) for score in self._scores]
-        for number in count():
-            yield self.from_labels(guesses[number % len(guesses)](), number >= len(guesses))
+    def fresh(self, number: int) -> np.ndarray:
+        """Return a start from the data alone. Numbers take the ways of guessing in turn."""
+        lap, way = divmod(number, len(self._scores) + 1)
+        labels = self._cut(self._scores[way - 1](), self.regimes) if way else self._by_nearest()
+        return self.from_labels(labels, shuffled=lap > 0)
 
     def near(self, smoothed: np.ndarray) -> np.ndarray:
         """Return a start that keeps part of an optimum, from its ``smoothed`` probabilities (S, T).
@@ -105,9 +103,6 @@ class Starts:
         labels = np.empty(len(score), int)
         labels[np.argsort(score, kind="stable")] = np.searchsorted(edges, np.arange(len(score)))
         return labels
-
-    def _by_score(self, score: Callable[[], np.ndarray]) -> np.ndarray:
-        return self._cut(score(), self.regimes)
 
     def _level(self) -> np.ndarray:
         return self._smooth(self._mix(self.levels))
