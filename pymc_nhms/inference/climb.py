@@ -9,6 +9,7 @@ from scipy.optimize import fmin_l_bfgs_b
 from pymc_nhms.inference import verdict
 from pymc_nhms.inference.scaling import step_sizes
 from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.threads import one_blas_thread
 
 type LogPrior = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From coefficients to a term added to the log-likelihood, and its gradient."""
@@ -71,7 +72,7 @@ def climb(
         return value + extra, gradient + extra_gradient
 
     # Trial steps overflow, and are then shortened.
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_blas_thread():
         while True:
             value, gradient = evaluate(coefs, smoothed)
             gradient = gradient @ layout.basis

@@ -9,7 +9,7 @@ from pymc_nhms.kernels.compiler import size_token
 from pymc_nhms.kernels.forward import forward
 from pymc_nhms.model.compiled import announcing_compilation
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.segment import Arena, Segment
+from pymc_nhms.model.segment import Arena, GivenRegimes, Segment
 
 # Floats in a segment's working arrays: about what a core's second-level cache holds.
 SEGMENT_FLOATS = 2**16
@@ -95,6 +95,9 @@ class Likelihood:
         self._fixed, self._basis = self.layout.fixed, self.layout.basis
         self._transposed, self._evaluations = self._basis.T, 0
 
+        # A family that remembers earlier regimes needs the chain to carry them.
+        is_given = not spec.transition.component.is_hidden and spec.states == spec.regimes
+        kind = GivenRegimes if is_given else Segment
         per_step = any(block.varies for block in spec.transition.blocks)
         floats = spec.states * (4 + per_step * spec.regimes)
         # A segment's first step is taken in log space, which must stay a small share of its work.
@@ -109,7 +112,7 @@ class Likelihood:
         for steps in self._steps:
             space = _Workspace() if steps in self._steps[1 - KEPT_SEGMENTS :] else space
             space.rewind()
-            segment = Segment(problem, steps.start, steps.stop, *views, space)
+            segment = kind(problem, steps.start, steps.stop, *views, space)
             self._passes.append(_Pass(segment, self.terms[steps], before, space))
             before = self._passes[-1].after
 

@@ -6,6 +6,7 @@ through the processor's cache a segment at a time, and no piece is compiled twic
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -230,6 +231,33 @@ class Segment:
         """Add the gradient that follows from the cotangent of the log densities alone."""
         for stage, rows in self._emission_rows:
             stage.pull(_from_states(d_emission, rows))
+
+
+class GivenRegimes(Segment):
+    """A segment with the same likelihood and smoothed laws, for regimes that the data give.
+
+    As transitions, their exact zeros would send every step through log space. So they become
+    evidence, under constant transitions that go anywhere with equal chance.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.per_step, self._even = False, np.zeros((self.states, self.regimes))
+        self._laws = np.zeros_like(self._given)
+
+    def log_emission(self) -> np.ndarray:
+        return super().log_emission() + (self.transition.value()[0] + math.log(self.regimes))
+
+    def logits(self) -> np.ndarray:
+        return self._even
+
+    def initial_logits(self, logits: np.ndarray) -> np.ndarray:
+        return self._laws
+
+    def pull(
+        self, logits: np.ndarray, d_emission: np.ndarray, d_logits: np.ndarray, d_laws: np.ndarray
+    ) -> None:
+        self.pull_emissions(d_emission)
 
 
 class Weights(Segment):
