@@ -7,7 +7,7 @@ import numpy as np
 from pymc_nhms.kernels.compiler import LARGEST_UNROLLED, Size, kernel, stack_memory, subroutine
 from pymc_nhms.kernels.linear import ONE_ROW, add_products
 from pymc_nhms.kernels.logspace import log_arrivals, log_filtered_at, log_moves_at
-from pymc_nhms.kernels.weights import weight_at
+from pymc_nhms.kernels.weights import exp_nonpositive, weight_at
 from pymc_nhms.kernels.wide import multiply, widened
 
 # Steps taken together: an odd number of cache lines, so that rows do not evict one another.
@@ -137,11 +137,11 @@ def _take_carry(
 @subroutine
 def _log_step(
     log_filtered: np.ndarray,
-    log_transition: np.ndarray,
+    moves: np.ndarray,
+    transition: np.ndarray,
     d_emission: np.ndarray,
     t: int,
     normalise: bool,
-    moves: np.ndarray,
     flows: np.ndarray,
     arrivals: np.ndarray,
     outflow: np.ndarray,
@@ -149,18 +149,17 @@ def _log_step(
 ) -> None:
     """Send the gradient back over step t, into ``d_transition`` and each state's ``outflow``."""
     n_states, n_regimes = moves.shape
-    log_moves_at(log_transition, t, normalise, moves)
     for i in range(n_states):
         outflow[i] = 0.0
     for state in range(n_states):
         log_arrivals(log_filtered, moves, state, arrivals)
         for h in range(n_regimes):
             i = h * (n_states // n_regimes) + state // n_regimes
-            flows[i, state % n_regimes] = math.exp(arrivals[h]) * d_emission[state, t]
+            flows[i, state % n_regimes] = exp_nonpositive(arrivals[h]) * d_emission[state, t]
             outflow[i] += flows[i, state % n_regimes]
     for i in range(n_states):
         for j in range(n_regimes):
-            flow = flows[i, j] - (math.exp(moves[i, j]) * outflow[i] if normalise else 0.0)
+            flow = flows[i, j] - (weight_at(transition, i, j, t) * outflow[i] if normalise else 0.0)
             if d_transition.ndim == 2:
                 d_transition[i, j] += flow
             else:
@@ -218,7 +217,7 @@ def backward(
     inverses = np.empty((n_states, min(_TILE, n_steps)))
     if d_transition.ndim == 2:
         d_transition.fill(0.0)
-    sequence, t = len(starts) - 1, n_steps - 1
+    sequence, t, has_moves = len(starts) - 1, n_steps - 1, False
     _take_carry(filtered, d_terms, carry, t, d_emission)
     while t >= 0:
         # Step 0 is never scaled, so no tile holds it.
@@ -239,9 +238,12 @@ def backward(
             else:
                 if t > 0:
                     log_filtered_at(log_emission, predicted, t - 1, log_filtered)
+                if not has_moves:
+                    log_moves_at(log_transition, t, normalise, moves)
+                    has_moves = log_transition.ndim == 2
                 _log_step(
-                    log_filtered if t > 0 else before, log_transition, d_emission, t, normalise,
-                    moves, flows, arrivals, carry, d_transition,
+                    log_filtered if t > 0 else before, moves, transition, d_emission, t, normalise,
+                    flows, arrivals, carry, d_transition,
                 )  # fmt: skip
             t -= 1
             if t >= 0:

@@ -101,6 +101,8 @@ def forward(
     moves = np.empty((n_states, len(regimes)))
     arrivals, log_predicted = np.empty(len(regimes)), np.empty(n_states)
     t = started = np.intp(0)
+    # ``after`` and ``moves`` are worked out again only when they are out of date.
+    after_step, has_moves = -1, False
     while t < n_steps:
         if started < len(starts) and starts[started] == t:
             for i in range(n_states):
@@ -109,16 +111,18 @@ def forward(
                 log_normalise(log_predicted)
             started += 1
         else:
-            if t > 0:
+            if after_step != t - 1:
                 log_filtered_at(log_emission, predicted, t - 1, after)
-            log_moves_at(log_transition, t, normalise, moves)
+            if not has_moves:
+                log_moves_at(log_transition, t, normalise, moves)
+                has_moves = log_transition.ndim == 2
             for i in range(n_states):
                 log_predicted[i] = log_arrivals(after if t > 0 else before, moves, i, arrivals)
         terms[t] = log_normalise(log_predicted)
         for i in range(n_states):
             predicted[i, t] = log_predicted[i]
         terms[t] += log_filtered_at(log_emission, predicted, t, after)
-        scale[t] = 1.0
+        scale[t], after_step = 1.0, t
         for i in range(n_states):
             filtered[i, t] = math.exp(after[i])
         stop = starts[started] if started < len(starts) else n_steps

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from pymc_nhms.kernels.compiler import subroutine
-from pymc_nhms.kernels.weights import weight_at
+from pymc_nhms.kernels.weights import exp_nonpositive, weight_at
 
 # The scaled recursion lets its state fall to SMALLEST_SCALE, and divides by at least SAFE_WEIGHT.
 # So underflow (1e-308) loses under 1e-158 of a filtered probability: 1e-28 of a safe weight.
@@ -40,8 +40,8 @@ def log_normalise(logs: np.ndarray) -> float:
     total = 0.0
     for value in logs:
         if value != -math.inf:
-            total += math.exp(value - top)
-    log_total = math.log(total)
+            total += 1.0 if value == top else exp_nonpositive(value - top)
+    log_total = 0.0 if total == 1.0 else math.log(total)
     for i in range(len(logs)):
         logs[i] = (logs[i] - top) - log_total
     return top + log_total
