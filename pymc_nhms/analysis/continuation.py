@@ -18,7 +18,7 @@ from pymc_nhms.model.tables.editing import (
     take_rows,
     with_labels_filled,
 )
-from pymc_nhms.model.tables.reading import as_frame
+from pymc_nhms.model.tables.frames import as_frame
 from pymc_nhms.model.tables.times import is_uneven
 
 # Fewer rows may look evenly spaced by chance, as the weekdays of one week do.

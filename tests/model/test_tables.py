@@ -1,5 +1,6 @@
 """Tables as users bring them: the result of the clean table, or an error that names the cause."""
 
+import datetime as dt
 import io
 
 import numpy as np
@@ -38,6 +39,10 @@ def printed(fit):
         DAYS.strftime("%d/%m/%Y"),
         DAYS.strftime("%m/%d/%Y"),
         DAYS.strftime(" %d %b %Y "),
+        DAYS.strftime("%Y%m%d"),
+        DAYS.strftime("%a %d/%m/%Y"),
+        DAYS.strftime("06:30 %d.%m.%Y"),
+        pd.date_range("2001-03-24", periods=200, freq="h", tz="Europe/Paris").astype(str),
         pd.date_range("2001-01-31", periods=200, freq="ME"),
         pd.period_range("1950Q1", periods=200, freq="Q"),
         pd.period_range("1950Q1", periods=200, freq="Q").astype(str),
@@ -53,9 +58,14 @@ def test_shuffled_rows_are_put_in_time_order(plain, times):
 
 def test_a_date_index_orders_the_rows_and_any_other_only_labels_them(plain):
     clean = at(plain)
-    newest_first = at(plain.set_index(DAYS)[::-1])
-    assert newest_first.loglik == clean.loglik
-    assert newest_first.viterbi().index.equals(DAYS[1:])
+    for index in DAYS, DAYS.astype(str), DAYS.strftime("%d/%m/%Y"):
+        newest_first = at(plain.set_index(index)[::-1])
+        assert newest_first.loglik == clean.loglik
+        assert newest_first.viterbi().index.equals(DAYS[1:])
+    assert at(plain.set_index(DAYS - DAYS[0])[::-1]).loglik == clean.loglik
+    by_day_and_unit = plain.assign(day=DAYS, unit="a").set_index(["day", "unit"])
+    assert at(by_day_and_unit[::-1], sequence="unit").loglik == clean.loglik
+    assert at(plain.set_index("plot " + plain.x.astype(str))).loglik == clean.loglik
     labels = np.random.default_rng(0).integers(50, size=200)
     relabelled = at(plain.set_index(labels))
     assert relabelled.loglik == clean.loglik
@@ -78,7 +88,13 @@ def test_sequences_may_be_interleaved_in_any_order(plain):
 def test_freq_inserts_the_missing_steps(plain):
     gone = [20, 21, 90]
     expected = at(plain.mask(plain.index.to_series().isin(gone), axis=0)).loglik
-    for times, freq in [(DAYS, "D"), (np.arange(200) * 2, 2), (np.arange(200) * 0.1, 0.1)]:
+    for times, freq in [
+        (DAYS, "D"),
+        (DAYS, dt.timedelta(days=1)),
+        (DAYS.to_period(), "D"),
+        (np.arange(200) * 2, 2),
+        (np.arange(200) * 0.1, 0.1),
+    ]:
         holed = plain.assign(when=times).drop(gone)
         assert at(holed, time="when", freq=freq).loglik == expected
         assert "uneven" in printed(at(holed, time="when"))
@@ -96,6 +112,7 @@ def test_freq_inserts_the_missing_steps(plain):
         lambda data: data.rename(columns=" {} ".format),
         lambda data: data.to_dict("list"),
         lambda data: data.reindex(range(205)),
+        lambda data: data.to_xarray(),
         pl.from_pandas,
     ],
 )
@@ -104,6 +121,19 @@ def test_every_kind_of_table_gives_the_same_result(plain, convert):
     before = data.copy()
     assert at(convert(data)).loglik == at(data.astype(float)).loglik
     pd.testing.assert_frame_equal(data, before)
+
+
+def test_polars_keeps_its_time_zone_and_the_order_of_its_levels(plain):
+    days, levels = DAYS.tz_localize("Europe/Paris"), ["low", "high"]
+    table = plain.assign(day=days, x=pd.Categorical.from_codes(1 * (plain.x > 0), levels))
+    fit = at(pl.from_pandas(table).cast({"x": pl.Enum(levels)}), time="day", freq="D")
+    assert fit.loglik == at(plain.assign(x=plain.x > 0)).loglik
+    assert fit.viterbi().index.equals(days[1:])
+
+
+def test_a_column_called_intercept_is_not_the_intercept(plain):
+    fit = at(plain.rename(columns={"x": "Intercept"}), "y ~ lag(y, 1) + Intercept")
+    assert fit.model.loglik(fit.params) == at(plain).loglik
 
 
 def test_the_model_keeps_its_own_copy(plain):
@@ -165,7 +195,18 @@ def read_back(data, write=None, **read):
         (lambda d: d.assign(t=d.x.mask(d.index == 4)), {"time": "t"}, "'t' is missing on row 4"),
         (lambda d: d[:12].assign(t=DAYS[:12].strftime("%d/%m/%Y")), {"time": "t"}, "more than one"),
         (lambda d: d.assign(t=DAYS.strftime("%d.%m.%y")), {"time": "t"}, "more than one way"),
+        (lambda d: d.assign(t=DAYS.strftime("%d-%b-%y")), {"time": "t"}, "'t' .* '01-Jan-01'"),
+        (lambda d: d.assign(t=DAYS.strftime("%b %d")), {"time": "t"}, "more than one way"),
+        (lambda d: read_back(d.assign(t=DAYS.strftime("%d%m%Y"))), {"time": "t"}, "year last"),
         (lambda d: d.assign(t=d.index.astype(str)), {"time": "t"}, "'t' holds"),
+        (lambda d: d.assign(x=["?", "-", "n/a", *d.truth[3:].astype(str)]), {}, "'x' holds text"),
+        (lambda d: d.assign(x=d.x.mask(d.index == 7, 1.7e308)), {}, "'x' .* too large.* row 7"),
+        (lambda d: {"y": d.y.to_numpy(), "x": [1, 2]}, {}, r"'x': \(2,\)"),
+        (
+            lambda d: d.assign(t=DAYS.to_period("ms")),
+            {"time": "t", "freq": "ms"},
+            "at most 50,000,000",
+        ),
         (lambda d: d.assign(g=d.truth.mask(d.index == 3)), {"sequence": "g"}, "'g' is missing"),
         (lambda d: d, {"freq": 1}, "needs time="),
         (lambda d: d.assign(t=d.index), {"time": "t", "freq": 1e-9}, "at most"),

@@ -27,7 +27,7 @@ def quote(name: str) -> str:
     """Return a column's name as a formula must spell it."""
     name = str(name)
     is_plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
-    return name if is_plain and not keyword.iskeyword(name) else f"`{name}`"
+    return name if is_plain and not keyword.iskeyword(name) and name != INTERCEPT else f"`{name}`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +109,7 @@ def _parse(text: str) -> Formula:
             if isinstance(node, ast.Name):
                 node.id = name_of(node.id)
         label = _PLACEHOLDER.sub(lambda match: quote(name_of(match[0])), factor.expr)
+        label = quote(label) if label == INTERCEPT else label
         factors[factor.expr] = Factor(label, tree, frozenset(inputs_of(tree)))
     terms = tuple(
         tuple(factors[factor.expr] for factor in term.factors if factor.expr != "1")

@@ -67,10 +67,10 @@ def read_column(values: pd.Series) -> Column:
 
 
 def looks_numeric(labels: pd.Categorical) -> bool:
-    """Tell whether text is mostly numbers that were not read as such."""
-    texts = [label for label in labels.categories if isinstance(label, str)]
-    numbers = sum(_NUMBER_AS_TEXT.fullmatch(text) is not None for text in texts)
-    return numbers > 0 and 2 * numbers >= len(labels.categories)
+    """Tell whether most levels of a text, or most of its rows, are numbers not read as such."""
+    levels = labels.categories
+    is_number = np.array([bool(_NUMBER_AS_TEXT.fullmatch(str(level))) for level in levels])
+    return max(is_number.mean(), is_number[labels.codes[labels.codes >= 0]].mean()) >= 0.5
 
 
 def text_for_numbers(name: str, labels: pd.Categorical) -> ValueError:

@@ -1,6 +1,6 @@
 """From a table as a user brings it to a :class:`Table`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,21 +8,12 @@ import pandas as pd
 
 from pymc_nhms.model.limits import MAX_ROWS
 from pymc_nhms.model.tables.columns import missing_column, read_column, read_labels, strip_text
+from pymc_nhms.model.tables.frames import as_frame
 from pymc_nhms.model.tables.table import Table
-from pymc_nhms.model.tables.times import read_times, time_grid
+from pymc_nhms.model.tables.times import holds_times, read_times, time_grid
 
-
-def as_frame(data: Any) -> pd.DataFrame:
-    """Return a pandas or Polars table, a named Series or a dict of arrays as a DataFrame."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, pd.Series | Mapping):
-        return pd.DataFrame(data)
-    if hasattr(data, "get_columns"):
-        return pd.DataFrame({column.name: column.to_numpy() for column in data.get_columns()})
-    raise ValueError(
-        f"data must be a pandas or Polars DataFrame or a dict of arrays, not {type(data).__name__}."
-    )
+# Squares of larger values overflow.
+_LARGEST_VALUE = 1e150
 
 
 def read_table(
@@ -43,8 +34,9 @@ def read_table(
     if len(frame) > MAX_ROWS:
         raise ValueError(f"The table has {len(frame):,} rows; the limit is {MAX_ROWS:,}.")
     columns = {name: read_column(_column(frame, name, name in optional)) for name in names}
-    index = frame.index.get_level_values(-1)
-    is_timed = time is not None or index.inferred_type in {"datetime64", "period", "date"}
+    levels = [n for n, name in enumerate(frame.index.names) if name is None or name != sequence]
+    index = frame.index.get_level_values(max(levels, default=0))
+    is_timed = time is not None or (bool(levels) and holds_times(index))
     if freq is not None and not is_timed:
         raise ValueError("freq= needs time=, the column that holds each row's time.")
     times = pd.Series(index, name=index.name or "time") if time is None else _column(frame, time)
@@ -78,9 +70,10 @@ def read_table(
         is_timed,
     )
     for name, values in table.columns.items():
-        if isinstance(values, np.ndarray) and np.isinf(values).any():
-            place = table.describe_row(int(np.isinf(values).argmax()))
-            raise ValueError(f"Column {name!r} is infinite at {place}. Correct it, or make it NaN.")
+        if isinstance(values, np.ndarray) and (wrong := abs(values) > _LARGEST_VALUE).any():
+            value, place = values[wrong.argmax()], table.describe_row(int(wrong.argmax()))
+            size = "infinite" if np.isinf(value) else f"{value:g}, too large to compute with,"
+            raise ValueError(f"Column {name!r} is {size} at {place}. Correct it, or make it NaN.")
     return table
 
 

@@ -1,5 +1,6 @@
 """The column that orders the rows: reading it, and its spacing."""
 
+import datetime as dt
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,18 @@ from pandas.api import types
 
 from pymc_nhms.model.tables.columns import strip_text
 
-_DAY_AND_MONTH = r"^(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{2,4})\b"
+_DAY_AND_MONTH = r"(?<![\d:])(?<!\d[-/.])(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+\d{4}\b"
+_FULL_YEAR = r"(?:^|[^\d+])\d{4}(?:\d{4}|\d{6}|\d{8}|\d{10})?(?:\D|$)"
+_UTC_OFFSET = r":\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d)$"
 _QUARTER = r"\d{4}-?[Qq][1-4]"
+_DATE = rf"\s*(?:{_QUARTER}|\d{{4}}-[01]\d\s*$|\d{{1,4}}[-/.](?:\d\d?|[A-Za-z]{{3}})[-/.]\d\d?)"
+
+
+def holds_times(index: pd.Index) -> bool:
+    """Tell whether an index holds dates or durations, be it as the text that read_csv leaves."""
+    if index.inferred_type == "string":
+        return bool(index.dropna().str.match(_DATE).all())
+    return index.inferred_type in {"datetime64", "period", "date", "timedelta64"}
 
 
 def read_times(values: pd.Series) -> pd.Index:
@@ -18,21 +29,17 @@ def read_times(values: pd.Series) -> pd.Index:
         values = values.astype(values.dtype.categories.dtype)
     kind = types.infer_dtype(values)
     if kind in {"integer", "floating", "mixed-integer-float", "decimal"}:
-        numbers = values.to_numpy(np.int64 if kind == "integer" else float)
-        if not np.isfinite(numbers).all():
-            raise ValueError(f"The time column {values.name!r} holds an infinite value.")
-        is_whole = kind != "integer" and (numbers % 1 == 0).all() and abs(numbers).max() < 2**53
-        return pd.Index(numbers.astype(np.int64) if is_whole else numbers, name=values.name)
+        return _read_numbers(values.to_numpy(np.int64 if kind == "integer" else float), values.name)
     if kind in {"period", "timedelta", "timedelta64"}:
         return pd.Index(values.infer_objects())
-    day_first = False
+    options = {}
     if kind == "string":
         values = strip_text(values)
         if values.str.fullmatch(_QUARTER).all():
             return pd.PeriodIndex(values, freq="Q", name=values.name)
-        day_first = _is_day_first(values)
+        options = _how_to_read(values.drop_duplicates())
     try:
-        return pd.DatetimeIndex(pd.to_datetime(values, format="mixed", dayfirst=day_first))
+        return pd.DatetimeIndex(pd.to_datetime(values, format="mixed", **options))
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(
             f"The time column {values.name!r} holds neither numbers nor dates ({error}). Convert "
@@ -40,18 +47,41 @@ def read_times(values: pd.Series) -> pd.Index:
         ) from None
 
 
-def _is_day_first(texts: pd.Series) -> bool:
+def _read_numbers(numbers: np.ndarray, name: Any) -> pd.Index:
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"The time column {name!r} holds an infinite value.")
+    if numbers.dtype.kind == "f":
+        if (numbers % 1).any() or abs(numbers).max() >= 2**53:
+            return pd.Index(numbers, name=name)
+        numbers = numbers.astype(np.int64)
+    if numbers.min() > 10**6 and numbers.max() < 32 * 10**6:
+        # read_csv takes dates such as 31012001 for numbers, which sort by day before year.
+        first, second, years = numbers // 10**6, numbers // 10**4 % 100, numbers % 10**4
+        is_date = (np.minimum(first, second) <= 12) & (second >= 1) & (second <= 31)
+        if (is_date & (abs(years - 1950) < 150)).all() and np.ptp(numbers // 10**4):
+            raise ValueError(
+                f"The time column {name!r} holds numbers such as {numbers[0]:08d}, which look like "
+                "dates with the year last. Convert it with pandas.to_datetime(column, format=...)."
+            )
+    return pd.Index(numbers, name=name)
+
+
+def _how_to_read(texts: pd.Series) -> dict[str, Any]:
+    """Return the arguments of ``pandas.to_datetime``, which must be left nothing to guess."""
     fields = texts.str.extract(_DAY_AND_MONTH).dropna()
-    if fields.empty:
-        return False
-    day_first, month_first = (fields[[0, 1]].astype(int) > 12).any()
-    if day_first == month_first or len(fields) < len(texts) or (fields[2].str.len() < 4).any():
+    day_first, month_first = (fields.astype(int) > 12).any()
+    is_clear = fields.empty or (day_first != month_first and len(fields) == len(texts))
+    has_year = texts.str.contains(_FULL_YEAR)
+    if not (is_clear and has_year.all()):
+        example = texts[has_year.idxmin() if is_clear else fields.index[0]]
         raise ValueError(
-            f"In the time column {texts.name!r}, the day, month and year of dates such as "
-            f"{texts[fields.index[0]]!r} could be read in more than one way. Convert it with "
-            "pandas.to_datetime(column, format=...)."
+            f"The time column {texts.name!r} holds text such as {example!r}, whose day, month and "
+            "year could be read in more than one way, or not at all. Convert it with "
+            "pandas.to_datetime(column, format=...) or pandas.to_numeric."
         )
-    return bool(day_first)
+    # Offsets change with daylight saving, and only UTC can hold them all.
+    offsets = texts.str.extract(_UTC_OFFSET)[0]
+    return {"dayfirst": bool(day_first), "utc": offsets.notna().all() and offsets.nunique() > 1}
 
 
 def _ticks(times: pd.Index) -> np.ndarray:
@@ -74,11 +104,12 @@ def is_uneven(times: pd.Index, positions: np.ndarray) -> bool:
 def time_grid(first: Any, last: Any, freq: Any, limit: int) -> pd.Index:
     """Return every time from ``first`` to ``last`` in steps of ``freq``."""
     is_dated = isinstance(first, pd.Timestamp | pd.Period | pd.Timedelta)
-    if is_dated != isinstance(freq, str | pd.offsets.BaseOffset | pd.Timedelta):
+    if is_dated != isinstance(freq, str | pd.offsets.BaseOffset | dt.timedelta):
         raise ValueError("freq must be a pandas frequency, such as 'D', for dates, else a number.")
-    step = pd.tseries.frequencies.to_offset(freq) if is_dated else freq
     if isinstance(first, pd.Period):
-        return pd.period_range(first, last, freq=first.freq)
+        ordinals = time_grid(first.ordinal, last.ordinal, first.freq.n, limit)
+        return pd.PeriodIndex.from_ordinals(ordinals, freq=first.freq)
+    step = pd.tseries.frequencies.to_offset(freq) if is_dated else freq
     # The second step, since the first only rolls forward if ``first`` is off the grid.
     stride = (first + 2 * step) - (first + step)
     if not first + stride > first or (last - first) / stride > limit:
