@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pymc_nhms.analysis.continuation import answered, continued
-from pymc_nhms.analysis.forecasting import is_amount, predicted_laws
+from pymc_nhms.analysis.continuation import continued
+from pymc_nhms.analysis.forecasting import predicted_laws
+from pymc_nhms.analysis.responses import kind_of
 from pymc_nhms.analysis.simulation import thinned
-from pymc_nhms.analysis.windows import as_if_drawn, step_inputs, windows
+from pymc_nhms.analysis.windows import as_if_drawn, windows
 from pymc_nhms.inference.estimate import estimate
 from pymc_nhms.inference.search import Climber
 from pymc_nhms.inference.verdict import COLLAPSED
@@ -23,7 +24,7 @@ from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.segment import Weights
 from pymc_nhms.model.specification import Specification
 from pymc_nhms.model.tables import Table
-from pymc_nhms.model.tables.editing import sequence_lengths, sequence_numbers, spans, take_rows
+from pymc_nhms.model.tables.editing import spans, take_rows
 
 _STEPS_AT_ONCE = 250_000
 _MOST_PARAMETER_DRAWS = 100
@@ -89,12 +90,12 @@ class Trial:
             for arrays in zip(*outlooks, strict=True)
         )
         score = logsumexp(density[0], axis=0) - np.log(density.shape[1])
-        has_response = answered(table, spec.needs.responses)[rows]
+        has_response = table.has_any(spec.needs.responses)[rows]
         columns = {"log_score": np.where(has_response, score, np.nan)}
         by_name = dict(zip(spec.needs.responses, drawn, strict=True))
         for family in spec.needs.families:
             for name, y in zip(family.responses, family.read(table)[:, rows], strict=True):
-                if is_amount(family, table, name):
+                if kind_of(self.whole, name) == "amounts":
                     columns[f"{name}_error"] = y - by_name[name].mean(axis=0)
                     columns[f"{name}_crps"] = crps(by_name[name], y)
         if self.truth is not None:
@@ -132,7 +133,7 @@ def _outlook(
         chain = Chain(evidence, weights.logits(), np.log(laws), real.steps.starts, normalise=True)
         predicted = chain.predicted()
         density = logsumexp(np.log(predicted) + density, axis=0, keepdims=True)
-    return density, predicted.reshape(-1, spec.regimes, len(real.steps)).sum(axis=0), responses
+    return density, spec.by_regime(predicted), responses
 
 
 def crps(draws: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -172,8 +173,8 @@ def backtest(
     if table.is_timed:
         rounds[is_new] = pd.factorize(table.times[is_new], sort=True)[0] + 1
     else:
-        fitted = np.bincount(sequence_numbers(table), ~is_new).astype(int)
-        rounds = np.maximum(table.positions - fitted[sequence_numbers(table)] + 1, 0)
+        fitted = np.bincount(table.sequence_numbers, ~is_new).astype(int)
+        rounds = np.maximum(table.positions - fitted[table.sequence_numbers] + 1, 0)
     cutoffs = rounds[first - 1] // refit * refit if refit else np.zeros(len(first), int)
     groups = [np.flatnonzero(cutoffs == cutoff) for cutoff in np.unique(cutoffs)]
     size = max(4 * _STEPS_AT_ONCE // (draws * horizon), 1)
@@ -193,7 +194,7 @@ def backtest(
 def _check_foresight(spec: Specification, horizon: int, known_ahead: Sequence[str]) -> None:
     """Refuse to read a covariate from after the origin, unless the user vouches for it."""
     given = {*known_ahead, *spec.needs.responses, spec.columns.time, spec.columns.sequence}
-    needed = sorted({name for name, lag in step_inputs(spec.needs) if lag < horizon} - given)
+    needed = sorted({name for name, lag in spec.needs.step_inputs if lag < horizon} - given)
     if needed:
         raise ValueError(
             f"Forecasting {horizon} step(s) ahead needs values of {needed} from after the origin. "
@@ -218,12 +219,12 @@ def _origins(whole: Problem, is_new: np.ndarray, horizon: int) -> tuple[np.ndarr
     spec, table, needs = whole.spec, whole.table, whole.spec.needs
     first = whole.shown(whole.steps.rows)
     first = first[is_new[first] & (table.positions[first] > 0)]
-    ends = (table.starts + sequence_lengths(table))[sequence_numbers(table)]
+    ends = (table.starts + table.lengths)[table.sequence_numbers]
     lengths = np.minimum(ends[first] - first, horizon)
     if len(first):
         window, _ = windows(spec, table, first, lengths)
         rows, starts = window.steps.rows, window.steps.starts
-        has_inputs = as_if_drawn(window.table, needs, rows).has(step_inputs(needs))[rows]
+        has_inputs = as_if_drawn(window.table, needs, rows).has(needs.step_inputs)[rows]
         stops = np.where(has_inputs, horizon, spans(0 * first, lengths))
         lengths = np.minimum(lengths, np.minimum.reduceat(stops, starts))
     if not lengths.any():

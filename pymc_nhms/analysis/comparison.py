@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from pymc_nhms.model.families import Categorical, HurdleGamma
-from pymc_nhms.model.formulas import quote
+from pymc_nhms.model.formulas import spelt
 from pymc_nhms.model.problem import Problem
 
 
@@ -49,15 +49,13 @@ def common_hold_back(problems: Iterable[Problem]) -> int | str:
     inputs: set[tuple[str, int]] = set()
     rows, has_holes = 0, False
     for problem in problems:
-        needs, table = problem.spec.needs, problem.table
-        own = needs.first.union(needs.later, *(family.inputs for family in needs.families))
+        own, table = problem.spec.needs.inputs, problem.table
         inputs |= own
         rows = max(rows, table.positions[problem.shown(problem.steps.rows)].min())
-        has_holes |= not table.has(frozenset((name, 0) for name, _ in own)).all()
+        has_holes |= not table.has((name, 0) for name, _ in own).all()
     if not has_holes:
         return int(rows)
-    terms = (f"lag({quote(name)}, {lag})" if lag else quote(name) for name, lag in sorted(inputs))
-    return f"~ {' + '.join(terms)}"
+    return f"~ {spelt(inputs, ' + ')}"
 
 
 def check_comparable(problems: Mapping[Any, Problem]) -> None:

@@ -9,31 +9,25 @@ import pandas as pd
 
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Columns
-from pymc_nhms.model.tables import Table, read_table
+from pymc_nhms.model.tables import Table, pick, read_table
 from pymc_nhms.model.tables.editing import (
     append_rows,
     following_rows,
-    sequence_lengths,
-    sequence_numbers,
     take_rows,
     with_labels_filled,
 )
 from pymc_nhms.model.tables.frames import as_frame
+from pymc_nhms.model.tables.table import latest_marked
 from pymc_nhms.model.tables.times import is_uneven
 
 # Fewer rows may look evenly spaced by chance, as the weekdays of one week do.
 _ROWS_THAT_SHOW_SPACING = 30
 
 
-def answered(table: Table, responses: Sequence[str]) -> np.ndarray:
-    """Mark the rows that have any response."""
-    return ~np.all([pd.isna(table.columns[name]) for name in responses], axis=0)
-
-
 def last_marked(table: Table, marks: np.ndarray) -> np.ndarray:
     """Return each sequence's last marked row, or the row before the sequence if it has none."""
-    latest = np.maximum.accumulate(np.where(marks, np.arange(len(table)), -1))
-    return np.maximum(latest[table.starts + sequence_lengths(table) - 1], table.starts - 1)
+    latest = latest_marked(marks)
+    return np.maximum(latest[table.starts + table.lengths - 1], table.starts - 1)
 
 
 def read_rows(columns: Columns, data: Any, optional: Sequence[str]) -> Table:
@@ -84,7 +78,7 @@ def _rows_of(later: Table, is_kept: np.ndarray) -> Table:
 def _split_by_time(table: Table, later: Table, responses: list[str]) -> tuple[Table, Table]:
     """Keep the rows after each sequence's last response, in place of any that the table has."""
     owners = _owners(table, later)
-    last = np.maximum(last_marked(table, answered(table, responses)), table.starts)
+    last = np.maximum(last_marked(table, table.has_any(responses)), table.starts)
     try:
         later = _rows_of(later, (owners < 0) | (later.times > table.times[last[owners]]))
     except TypeError:
@@ -94,14 +88,14 @@ def _split_by_time(table: Table, later: Table, responses: list[str]) -> tuple[Ta
     owners = _owners(table, later)[later.starts]
     heads = np.full(len(table.starts), -1)
     heads[owners[owners >= 0]] = later.starts[owners >= 0]
-    heads = heads[sequence_numbers(table)]
+    heads = heads[table.sequence_numbers]
     return take_rows(table, np.flatnonzero((heads < 0) | (table.times < later.times[heads]))), later
 
 
 def _without_repeat(table: Table, later: Table, problem: Problem) -> Table:
     """Drop the fitted rows from the front of rows that have no times to tell them by."""
     owners = _owners(table, later)
-    is_early = (owners >= 0) & (later.positions < sequence_lengths(table)[owners])
+    is_early = (owners >= 0) & (later.positions < table.lengths[owners])
     if is_early.sum() < len(table):
         return later
     rows = (table.starts[owners] + later.positions)[is_early]
@@ -127,14 +121,13 @@ def _labelled(table: Table, later: Table, freq: Any) -> Table:
 
 
 def _with_gaps_filled(table: Table, is_new: np.ndarray, freq: Any) -> tuple[Table, np.ndarray]:
-    places = {"row": np.arange(len(table)), "time": table.times, "run": sequence_numbers(table)}
+    places = {"row": np.arange(len(table)), "time": table.times, "run": table.sequence_numbers}
     grid = read_table(places, ["row"], sequence="run", time="time", freq=freq)
     rows = np.nan_to_num(grid.columns["row"], nan=-1).astype(int)
-    take = pd.api.extensions.take
-    columns = {name: take(values, rows, allow_fill=True) for name, values in table.columns.items()}
+    columns = {name: pick(values, rows) for name, values in table.columns.items()}
     sequences = table.sequences
     if sequences is not None:
-        sequences = sequences[table.starts].repeat(sequence_lengths(grid))
+        sequences = sequences[table.starts].repeat(grid.lengths)
     filled = Table(columns, grid.times.rename(table.times.name), sequences, grid.positions, True)
     return filled, (rows < 0) | is_new[rows]
 

@@ -4,28 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from pymc_nhms.analysis.continuation import answered, continued, last_marked
+from pymc_nhms.analysis.continuation import continued, last_marked
 from pymc_nhms.analysis.decoding import chains, check_possible
+from pymc_nhms.analysis.responses import names_of_kind
 from pymc_nhms.analysis.simulation import check_rows, thinned, to_dataset, variable_name
-from pymc_nhms.analysis.windows import as_if_drawn, require, step_inputs, windows
+from pymc_nhms.analysis.windows import as_if_drawn, require, windows
 from pymc_nhms.kernels.chain import Chain
-from pymc_nhms.model.families import Family
-from pymc_nhms.model.families.supports import ANGLES
 from pymc_nhms.model.generate import Generator, transition_logits
 from pymc_nhms.model.generate.predictors import Predictors
 from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.specification import Specification
 from pymc_nhms.model.steps import plan_steps
-from pymc_nhms.model.tables import Table
+from pymc_nhms.model.tables import Table, pick
 from pymc_nhms.model.tables.editing import (
     append_rows,
     following_rows,
-    sequence_lengths,
-    sequence_numbers,
     spans,
     take_rows,
 )
@@ -47,12 +42,12 @@ def forecast(
     levels = None if quantiles is None else _checked(quantiles)
     table, is_new = _future_table(problem, steps, data)
     # Rows at the end that lack the responses which feed back are drawn too, and not reported.
-    is_past = answered(table, spec.needs.responses) if spec.has_feedback else ~is_new
+    is_past = table.has_any(spec.needs.responses) if spec.has_feedback else ~is_new
     first = last_marked(table, is_past) + 1
-    lengths = table.starts + sequence_lengths(table) - first
+    lengths = table.starts + table.lengths - first
     drawn_rows = spans(first, lengths)
     filled = as_if_drawn(table, spec.needs, drawn_rows)
-    require(filled, step_inputs(spec.needs), drawn_rows, spec.needs.responses)
+    require(filled, spec.needs.step_inputs, drawn_rows, spec.needs.responses)
 
     coefs = thinned(coefs, draws, rng)
     past = take_rows(table, spans(table.starts, first - table.starts + 1))
@@ -86,12 +81,6 @@ def predicted_laws(problem: Problem, rows: np.ndarray, coefs: np.ndarray) -> np.
     return laws
 
 
-def is_amount(family: Family, table: Table, name: str) -> bool:
-    """Tell whether a response lies on a line, as means and quantiles need: no label or angle."""
-    is_label = isinstance(table.columns[name], pd.Categorical) or hasattr(family, "levels")
-    return not is_label and family.support.description != ANGLES.description
-
-
 def _checked(quantiles: Sequence[float]) -> np.ndarray:
     levels = np.atleast_1d(np.asarray(quantiles, float))
     if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
@@ -108,9 +97,9 @@ def _future_table(problem: Problem, steps: int | None, data: Any) -> tuple[Table
     if data is None:
         return append_rows(table, following_rows(table, steps or 0, spec.columns.freq))
     table, is_new = continued(problem, data, optional=spec.columns.names)
-    owners = sequence_numbers(table)
+    owners = table.sequence_numbers
     fitted = np.bincount(owners, ~is_new).astype(int)
-    given = sequence_lengths(table) - fitted
+    given = table.lengths - fitted
     if not fitted.all() and table.sequences is not None:
         raise ValueError(
             f"data has the {table.sequences.name} {table.sequences[table.starts[fitted.argmin()]]}"
@@ -119,13 +108,13 @@ def _future_table(problem: Problem, steps: int | None, data: Any) -> tuple[Table
     wanted = given if steps is None else steps * (given > 0)
     kept = np.flatnonzero(table.positions < ((fitted + wanted) * (given > 0))[owners])
     # Whatever the future rows say about responses and regimes is left out.
-    source, take = np.where(is_new[kept], -1, kept), pd.api.extensions.take
+    source = np.where(is_new[kept], -1, kept)
     hidden = [name for name in (*spec.needs.responses, spec.columns.known) if name is not None]
-    blanked = {name: take(table.columns[name], source, allow_fill=True) for name in hidden}
+    blanked = {name: pick(table.columns[name], source) for name in hidden}
     table = take_rows(table, kept).with_columns(blanked)
     if (lacking := np.maximum(wanted - given, 0)[given > 0]).any():
         table, _ = append_rows(table, following_rows(table, lacking, spec.columns.freq))
-    return table, table.positions >= fitted[given > 0][sequence_numbers(table)]
+    return table, table.positions >= fitted[given > 0][table.sequence_numbers]
 
 
 def _regime_probabilities(
@@ -133,9 +122,9 @@ def _regime_probabilities(
 ) -> np.ndarray:
     """Return (steps, K): exact, unless the moves depend on responses that are yet to come."""
     spec, steps, moves = window.spec, window.steps, window.spec.transition
-    if any(name in spec.needs.responses for name, _ in moves.component.inputs):
+    if spec.needs.feedback(moves.component.inputs):
         chances = np.array([(states % spec.regimes == k).mean(axis=0) for k in range(spec.regimes)])
-        chances[:, steps.starts] = _by_regime(laws.mean(axis=0).T, spec)
+        chances[:, steps.starts] = spec.by_regime(laws.mean(axis=0).T)
         return chances.T
     count, total = len(coefs), len(steps)
     predictors = Predictors(window, coefs, count).at(moves.blocks, np.arange(total))
@@ -145,23 +134,20 @@ def _regime_probabilities(
     with np.errstate(divide="ignore"):
         first = np.log(laws).reshape(-1, spec.states)
     chain = Chain(np.zeros((spec.states, count * total)), logits, first, starts, normalise=True)
-    return _by_regime(chain.predicted(), spec).reshape(-1, count, total).mean(axis=1).T
-
-
-def _by_regime(laws: np.ndarray, spec: Specification) -> np.ndarray:
-    return laws.reshape(-1, spec.regimes, laws.shape[1]).sum(axis=0)
+    return spec.by_regime(chain.predicted()).reshape(-1, count, total).mean(axis=1).T
 
 
 def _with_summary(
     result: xr.Dataset, problem: Problem, chances: np.ndarray, levels: np.ndarray
 ) -> xr.Dataset:
     added: dict[str, Any] = {"regime_probability": (("time", "regime_number"), chances)}
-    for family in problem.spec.needs.families:
-        for name in (n for n in family.responses if is_amount(family, problem.table, n)):
-            values = result[variable_name(name)].to_numpy()
-            method: Any = "inverted_cdf" if family.support.is_discrete else "linear"
-            cuts = np.quantile(values, levels, axis=0, method=method)
-            added[f"{name}_mean"] = "time", values.mean(axis=0)
-            added[f"{name}_quantile"] = ("quantile", "time"), cuts
+    for name in names_of_kind(problem, "amounts"):
+        values = result[variable_name(name)].to_numpy()
+        method: Any = "inverted_cdf" if values.dtype.kind == "i" else "linear"
+        cuts = np.quantile(values, levels, axis=0, method=method)
+        added[f"{name}_mean"] = "time", values.mean(axis=0)
+        added[f"{name}_quantile"] = ("quantile", "time"), cuts
+    for name in sorted(added.keys() & result.keys()):
+        raise ValueError(f"The summary would replace the response {name!r}. Rename that column.")
     coords = {"quantile": levels, "regime_number": np.arange(problem.spec.regimes)}
     return result.assign(added).assign_coords(coords)

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_nhms.inference.climb import LogPrior
-from pymc_nhms.inference.scaling import step_sizes
+from pymc_nhms.inference.curvature import NUDGE, information_at
 from pymc_nhms.inference.verdict import runaway_logits
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 
-# Both are relative to what the standard errors would be if the regimes were known.
-_STEP = 1e-3
+# A share of the curvature that there would be if the regimes were known.
 _FLAT = 1e-6
 
 
@@ -35,8 +34,8 @@ class Covariance:
         The result is NaN where flat directions make up most of the variance.
         """
         with np.errstate(all="ignore"):
-            up, down = (function(self.coefs + s * self.directions) for s in (_STEP, -_STEP))
-            squares = np.where(up == down, 0.0, (up - down) / (2 * _STEP)) ** 2
+            up, down = (function(self.coefs + s * self.directions) for s in (NUDGE, -NUDGE))
+            squares = np.where(up == down, 0.0, (up - down) / (2 * NUDGE)) ** 2
         curved = np.tensordot(self.variances * ~self.flat, squares, 1)
         flat = np.tensordot(self.variances * self.flat, squares, 1)
         return np.sqrt(np.where(flat > curved, np.nan, curved))
@@ -48,16 +47,7 @@ def observed_covariance(
     """Invert minus the Hessian, which comes from central differences of the exact gradient."""
     likelihood, layout = Likelihood(problem), problem.spec.layout
     coefs = layout.constrained(coefs) if np.isinf(coefs[layout.owner >= 0]).any() else coefs
-
-    def gradient(point: np.ndarray) -> np.ndarray:
-        likelihood.value(point)
-        return likelihood.gradient() + (0 if log_prior is None else log_prior(point)[1])
-
-    with np.errstate(all="ignore"):
-        sizes = step_sizes(likelihood, coefs, likelihood.smoothed(coefs))
-        axes = (layout.basis @ np.diag(sizes)).T
-        changes = [gradient(coefs - _STEP * axis) - gradient(coefs + _STEP * axis) for axis in axes]
-        information = np.reshape(changes, axes.shape) @ axes.T / (2 * _STEP)
+    axes, information = information_at(likelihood, coefs, log_prior)
     information = np.nan_to_num(information + information.T, posinf=0, neginf=0) / 2
     curvatures, rotation = np.linalg.eigh(information)
     directions = rotation.T @ axes

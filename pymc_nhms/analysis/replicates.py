@@ -72,9 +72,8 @@ class Replicate:
         if spec.regimes == 1 or problem.evidence is not None or spec.initial.rule >= 0:
             return coefs
         truth = self.regimes[problem.steps.rows] == np.arange(spec.regimes)[:, None]
-        overlap = truth @ Likelihood(problem).smoothed(coefs).T
-        by_regime = overlap.reshape(spec.regimes, -1, spec.regimes).sum(axis=1)
-        _, order = linear_sum_assignment(np.nan_to_num(by_regime), maximize=True)
+        overlap = truth @ spec.by_regime(Likelihood(problem).smoothed(coefs)).T
+        _, order = linear_sum_assignment(np.nan_to_num(overlap), maximize=True)
         is_moved = (order != np.arange(spec.regimes)).any()
         is_allowed = is_moved and spec.layout.is_symmetric(order)
         return spec.layout.relabel(coefs, order) if is_allowed else coefs

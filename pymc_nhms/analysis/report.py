@@ -5,14 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pymc_nhms.analysis.typesetting import SEPARATOR, Printable, Report, number
+from pymc_nhms.analysis.typesetting import SEPARATOR, number
 from pymc_nhms.model.blocks import TO_REGIME, Block
 from pymc_nhms.model.formulas import INTERCEPT
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import count_unscored
 from pymc_nhms.model.tables.times import is_uneven
-
-__all__ = ["Printable", "Report", "describe", "equations"]
 
 # Past this, equations would bury the table that follows them.
 _MOST_EQUATIONS = 60

@@ -3,14 +3,13 @@
 import numpy as np
 
 from pymc_nhms.analysis.information import Covariance
+from pymc_nhms.inference.curvature import NUDGE
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.limits import check_array
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.tables.editing import sequence_numbers
 
 #: From this many sequences on, each counts as one observation.
 MANY_SEQUENCES = 30
-_STEP = 1e-3
 
 
 def sandwich_covariance(problem: Problem, observed: Covariance) -> Covariance:
@@ -22,8 +21,8 @@ def sandwich_covariance(problem: Problem, observed: Covariance) -> Covariance:
     likelihood, scores = Likelihood(problem), np.zeros((len(axes), len(problem.steps)))
     for score, direction in zip(scores, observed.directions[curved], strict=True):
         for sign in (1, -1):
-            likelihood.value(observed.coefs + sign * _STEP * direction)
-            score += sign * likelihood.terms / (2 * _STEP)
+            likelihood.value(observed.coefs + sign * NUDGE * direction)
+            score += sign * likelihood.terms / (2 * NUDGE)
     scores *= np.sqrt(observed.variances[curved, None])
     variances, rotation = np.linalg.eigh(_spread(problem, scores))
     directions, all_variances = observed.directions.copy(), observed.variances.copy()
@@ -33,7 +32,7 @@ def sandwich_covariance(problem: Problem, observed: Covariance) -> Covariance:
 
 def _spread(problem: Problem, scores: np.ndarray) -> np.ndarray:
     """Return the variance of the sum of the scores (n, T), which may be correlated in time."""
-    sequence = sequence_numbers(problem.table)[problem.steps.rows]
+    sequence = problem.table.sequence_numbers[problem.steps.rows]
     firsts = np.flatnonzero(np.diff(sequence, prepend=-1))
     if len(firsts) >= MANY_SEQUENCES:
         sums = np.add.reduceat(scores, firsts, axis=1)

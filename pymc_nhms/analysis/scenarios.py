@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pymc_nhms.model.formulas import parse_formula
+from pymc_nhms.model.formulas import parse_formula, spelt
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.tables import Column
 from pymc_nhms.model.tables.columns import read_column
@@ -48,15 +48,13 @@ class Scenario:
         if not pairs and str(text).startswith("lag("):
             pairs = sorted(parse_formula(text).inputs & self._inputs)
         if not pairs:
-            names = [f"lag({name}, {lag})" if lag else name for name, lag in sorted(self._inputs)]
-            raise ValueError(
-                f"{text!r} is no input of the transition, which has {names or 'none'}."
-            )
+            known = spelt(self._inputs) or "none"
+            raise ValueError(f"{text!r} is no input of the transition, which has {known}.")
         return pairs
 
     def _observed(self, name: str, lag: int) -> Column:
         table, rows = self._problem.table, self._problem.steps.rows
-        return table.lagged(name, lag, rows[table.has(frozenset({(name, lag)}))[rows]])
+        return table.lagged(name, lag, rows[table.has([(name, lag)])[rows]])
 
     def _is_factor(self, name: str, lag: int) -> bool:
         designs = [b.design for b in self._problem.spec.transition.blocks if b.design is not None]

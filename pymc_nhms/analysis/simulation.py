@@ -9,21 +9,22 @@ import pandas as pd
 import xarray as xr
 
 from pymc_nhms.analysis.continuation import read_rows
-from pymc_nhms.analysis.windows import as_if_drawn, depth, require, step_inputs, unbroken
+from pymc_nhms.analysis.windows import as_if_drawn, require, unbroken
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.limits import MAX_ROWS, check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import Inputs, Needs
-from pymc_nhms.model.tables import Table
+from pymc_nhms.model.tables import Table, pick
 from pymc_nhms.model.tables.editing import (
     append_rows,
     blank_rows,
     following_rows,
-    sequence_lengths,
     spans,
     take_rows,
 )
+
+_TAKEN = {REGIME, "draw", "time", "sequence", "quantile", "regime_number", "regime_probability"}
 
 
 def simulate(
@@ -48,7 +49,7 @@ def thinned(coefs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarr
 
 def variable_name(response: str) -> str:
     """Return a response's name in a Dataset, where some names are taken."""
-    is_taken = response in {REGIME, "draw", "time", "sequence", "quantile"}
+    is_taken = response in _TAKEN
     return f"{response}_response" if is_taken else response
 
 
@@ -101,7 +102,7 @@ def _planned(problem: Problem, steps: int | None, data: Any) -> Problem:
     else:
         table, first = _new_rows(problem, data)
     before = table.positions[first]
-    available = sequence_lengths(table)[np.searchsorted(table.starts, first - before)] - before
+    available = table.lengths[np.searchsorted(table.starts, first - before)] - before
     lengths = available if steps is None else np.full(len(first), check_rows(steps, len(first)))
     kept = before + np.minimum(lengths, available)
     if kept.sum() < len(table):
@@ -113,7 +114,7 @@ def _planned(problem: Problem, steps: int | None, data: Any) -> Problem:
     drawn = plan.shown(plan.steps.rows)
     filled = as_if_drawn(table, spec.needs, drawn) if spec.has_feedback else table
     require(filled, _opening(spec.needs), first, spec.needs.responses)
-    if inputs := step_inputs(spec.needs):
+    if inputs := spec.needs.step_inputs:
         require(filled, inputs, spans(first + 1, lengths - 1), spec.needs.responses)
     return plan
 
@@ -130,9 +131,9 @@ def _extended(table: Table, counts: np.ndarray, freq: Any) -> Table:
 
 def _opening(needs: Needs) -> Inputs:
     """Return what a chain's first drawn row needs, with the steps that fill its memory."""
-    own = frozenset().union(*(family.inputs for family in needs.families))
     lead_in = {(name, lag + back) for name, lag in needs.later for back in range(needs.memory)}
-    return own | lead_in | {(name, lag + needs.memory) for name, lag in needs.first}
+    first = {(name, lag + needs.memory) for name, lag in needs.first}
+    return needs.emission_inputs | lead_in | first
 
 
 def _new_rows(problem: Problem, data: Any) -> tuple[Table, np.ndarray]:
@@ -147,7 +148,7 @@ def _new_rows(problem: Problem, data: Any) -> tuple[Table, np.ndarray]:
             family.read(table)
         return table, _first_rows(table, inputs, table.positions >= needs.memory)
     # With no responses to start from, each sequence borrows those that the fit started from.
-    reach, fitted = depth(needs), problem.table
+    reach, fitted = needs.depth, problem.table
     before = np.repeat(table.starts, reach)
     sequences = None if table.sequences is None else table.sequences[before]
     table, is_given = append_rows(blank_rows(table, table.times[before], sequences), table)
@@ -155,14 +156,13 @@ def _new_rows(problem: Problem, data: Any) -> tuple[Table, np.ndarray]:
     start = problem.steps.rows[needs.memory]
     back, source = np.arange(1, min(reach, fitted.positions[start]) + 1), np.full(len(table), -1)
     source[first[:, None] - back] = start - back
-    take = pd.api.extensions.take
-    borrowed = {name: take(fitted.columns[name], source, allow_fill=True) for name in lagged}
+    borrowed = {name: pick(fitted.columns[name], source) for name in lagged}
     return table.with_columns(borrowed), first
 
 
 def _first_rows(table: Table, inputs: Inputs, allowed: np.ndarray) -> np.ndarray:
     """Return each sequence's first ``allowed`` row that has the ``inputs``."""
-    ends = table.starts + sequence_lengths(table)
+    ends = table.starts + table.lengths
     candidates = np.append(np.flatnonzero(allowed & table.has(inputs)), len(table))
     first = np.minimum(candidates[np.searchsorted(candidates, table.starts)], ends - 1)
     require(table, inputs, first, [])

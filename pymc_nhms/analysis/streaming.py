@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.analysis.decoding import chains, check_possible
-from pymc_nhms.analysis.windows import as_if_drawn, carried_on, depth, unbroken
+from pymc_nhms.analysis.windows import as_if_drawn, carried_on, unbroken
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import plan_steps
 from pymc_nhms.model.tables import Column, Table
 from pymc_nhms.model.tables.columns import missing_column
-from pymc_nhms.model.tables.editing import sequence_lengths
 from pymc_nhms.model.tables.times import read_times, time_grid
 
 
@@ -45,11 +44,11 @@ class Stream:
     """
 
     def __init__(self, problem: Problem, coefs: np.ndarray) -> None:
-        self._spec, self._coefs, self._depth = problem.spec, coefs, depth(problem.spec.needs) + 1
+        self._spec, self._coefs, self._depth = problem.spec, coefs, problem.spec.needs.depth + 1
         self.log_score, self.loglik = np.nan, 0.0
         table, steps = problem.table, problem.steps
         self._time = str(table.times.name) if table.is_timed else None
-        lengths = sequence_lengths(table)
+        lengths = table.lengths
         ends = table.starts + lengths - 1
         places = np.maximum(np.searchsorted(steps.rows, ends, side="right") - 1, 0)
         laws = np.empty((len(ends), len(coefs), self._spec.states))
@@ -93,7 +92,7 @@ class Stream:
         self.loglik += 0.0 if np.isnan(self.log_score) else self.log_score
         chances = np.full(self._spec.regimes, np.nan)
         if tail.log_law is not None:
-            chances = np.exp(tail.log_law).mean(axis=0).reshape(-1, len(chances)).sum(axis=0)
+            chances = self._spec.by_regime(np.exp(tail.log_law).mean(axis=0))
         return pd.Series(chances, pd.RangeIndex(len(chances), name=REGIME), name=time)
 
     def _timing(self, row: Mapping[str, Any] | pd.Series, tail: _Tail) -> tuple[Any, int]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.analysis.forecasting import is_amount
+from pymc_nhms.analysis.responses import kind_of
 from pymc_nhms.analysis.simulation import thinned
 from pymc_nhms.analysis.statistics import OF_ONE_RESPONSE, Observed, correlations
 from pymc_nhms.analysis.summary import check_level
@@ -38,7 +38,7 @@ class _Judge:
         self, statistic: str | Callable, series: Mapping[str, np.ndarray]
     ) -> Iterator[Rows]:
         table = self.problem.table
-        amounts = [name for name in series if is_amount(self.families[name], table, name)]
+        amounts = [name for name in series if kind_of(self.problem, name) == "amounts"]
         labels = [name for name in series if hasattr(self.families[name], "levels")]
         if callable(statistic):
             yield self._own(statistic, series)

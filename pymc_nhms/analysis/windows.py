@@ -3,22 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.model.formulas import lagged
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
 from pymc_nhms.model.steps import Inputs, Needs, Steps
 from pymc_nhms.model.tables import Table
 from pymc_nhms.model.tables.editing import spans
-
-
-def step_inputs(needs: Needs) -> Inputs:
-    """Return what a step needs in order to be drawn, unless it is a chain's first."""
-    return needs.later.union(*(family.inputs for family in needs.families))
-
-
-def depth(needs: Needs) -> int:
-    """Return how many earlier rows a step can read, those that fill a chain's memory included."""
-    moves = max((lag for _, lag in needs.first | needs.later), default=0) + needs.memory
-    return max([moves, *(lag for _, lag in step_inputs(needs) | needs.held)])
 
 
 def as_if_drawn(table: Table, needs: Needs, rows: np.ndarray) -> Table:
@@ -36,13 +26,12 @@ def require(table: Table, inputs: Inputs, rows: np.ndarray, responses: list[str]
     if not lacking.any():
         return
     row = rows[lacking.argmax()]
-    name, lag = next(pair for pair in sorted(inputs) if not table.has(frozenset({pair}))[row])
+    name, lag = next(pair for pair in sorted(inputs) if not table.has([pair])[row])
     advice = f"Pass its values in data=, as a column {name!r}."
     if name in responses:
         advice = "Give the value, or use rows that do not follow a gap in the response."
     raise ValueError(
-        f"Drawing {table.describe_row(row)} needs {f'lag({name}, {lag})' if lag else name}, "
-        f"which is missing. {advice}"
+        f"Drawing {table.describe_row(row)} needs {lagged(name, lag)}, which is missing. {advice}"
     )
 
 
@@ -77,7 +66,7 @@ def windows(
 
     Runs may overlap. Returns their problem, which has no known regimes, and its steps' old rows.
     """
-    before = np.minimum(table.positions[first], depth(spec.needs))
+    before = np.minimum(table.positions[first], spec.needs.depth)
     sizes = before + lengths
     rows, positions = spans(first - before, sizes), spans(0 * first, sizes)
     columns = {name: column[rows] for name, column in table.columns.items()}

@@ -8,7 +8,7 @@ import xarray as xr
 
 from pymc_nhms.analysis.bootstrap import Refits, percentile_summary
 from pymc_nhms.analysis.dynamics import Quantity
-from pymc_nhms.analysis.report import Printable, Report
+from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.dynamics import Dynamics
 from pymc_nhms.model.parameters import to_dataset
 from pymc_nhms.model.problem import Problem

@@ -17,6 +17,7 @@ from pymc_nhms.analysis.information import Covariance, observed_covariance
 from pymc_nhms.analysis.profile import profile_intervals
 from pymc_nhms.analysis.sandwich import sandwich_covariance
 from pymc_nhms.analysis.summary import check_level, wald_summary
+from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.result import Result
 from pymc_nhms.inference import verdict
@@ -48,7 +49,7 @@ class FitWarning(UserWarning):
     """A fit has not converged, has a collapsed regime or has run to a threshold limit."""
 
 
-class Fit(Result, report.Printable):
+class Fit(Result, Printable):
     """The result of :meth:`Model.fit` or :meth:`Model.at`.
 
     Attributes
@@ -224,6 +225,6 @@ class Fit(Result, report.Printable):
         lines = [*report.describe(self._problem), ("Method", method), ("Log-likelihood", score)]
         return [*lines, ("Warning", self.message)] if self.message else lines
 
-    def _report(self) -> report.Report:
+    def _report(self) -> Report:
         equations = report.equations(self._problem, self._coefs)
-        return report.Report(self._lines(), equations, self.summary())
+        return Report(self._lines(), equations, self.summary())

@@ -10,7 +10,7 @@ from pymc_nhms.analysis.comparison import check_comparable
 from pymc_nhms.analysis.nesting import why_not_chi_square
 from pymc_nhms.analysis.ratio import Ratio
 from pymc_nhms.analysis.replicates import over_replicates
-from pymc_nhms.analysis.report import Printable, Report
+from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.fit import Fit
 from pymc_nhms.inference.verdict import COLLAPSED, REGULAR
 from pymc_nhms.model.limits import check_count

@@ -11,6 +11,7 @@ import xarray as xr
 
 from pymc_nhms.analysis import report
 from pymc_nhms.analysis.bayes import runs
+from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.fit import Fit, FitWarning
 from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.inference.bayes.mode import PosteriorClimber
@@ -30,7 +31,7 @@ from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions import Logit, Transition
 
 
-class Model(report.Printable):
+class Model(Printable):
     """A Markov-switching model, from a table and formulas.
 
     Parameters
@@ -281,5 +282,5 @@ class Model(report.Printable):
         priors = enumerate(self._prior.describe())
         return [*report.describe(self._problem), *(("" if n else "Priors", p) for n, p in priors)]
 
-    def _report(self) -> report.Report:
-        return report.Report(self._lines())
+    def _report(self) -> Report:
+        return Report(self._lines())

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_nhms.analysis import report
 from pymc_nhms.analysis.bayes import groups, pointwise
 from pymc_nhms.analysis.bayes.future import FutureScore, leave_future_out
 from pymc_nhms.analysis.bayes.runs import NUTS
 from pymc_nhms.analysis.bayes.summary import summarise
+from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.result import Result
 from pymc_nhms.inference.bayes.nuts import run_nuts, sampler_options
 from pymc_nhms.inference.bayes.target import Target
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 type Seed = int | np.random.Generator | None
 
 
-class Posterior(Result, report.Printable):
+class Posterior(Result, Printable):
     """The result of :meth:`Model.sample` or :meth:`Model.approximate`.
 
     It answers as a :class:`Fit` does, with the parameters' uncertainty included.
@@ -200,7 +200,7 @@ class Posterior(Result, report.Printable):
         self.idata["posterior_predictive"] = groups.observed_group(problem, y, *groups.SAMPLE_DIMS)
         return self.idata
 
-    def _report(self) -> report.Report:
+    def _report(self) -> Report:
         chains, draws = self._chains.shape[:2]
         method = f"NUTS; {chains} chain(s) of {draws:,} draws"
         if "bound" in self.idata.children:
@@ -209,4 +209,4 @@ class Posterior(Result, report.Printable):
             )
         lines = [*self.model._lines(), ("Method", method)]
         lines += [("Warning", self.message)] if self.message else []
-        return report.Report(lines, (), self.summary())
+        return Report(lines, (), self.summary())

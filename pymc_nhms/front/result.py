@@ -1,9 +1,7 @@
 """What a fit and a posterior both answer. A fit is the case of one draw."""
 
-import copy
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -137,12 +135,7 @@ class Result(Dynamics):
         return self._applied(self.model._on(table))
 
     def _applied(self, model: "Model") -> Self:
-        moved = copy.copy(self)
-        for name in list(vars(moved)):
-            if isinstance(getattr(type(self), name, None), cached_property):
-                delattr(moved, name)
-        moved.model, moved._problem = model, model._problem
-        return moved
+        return type(self)(model, self._draws)
 
     def log_scores(self) -> pd.Series:
         """Return the log density of each step given those before it; NaN where none is scored.

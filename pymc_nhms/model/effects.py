@@ -5,7 +5,6 @@ deviations, then the effects. Given the effects, it is an ordinary model with an
 for each level of the group, and as such it is decoded and simulated.
 """
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -184,21 +183,7 @@ def _with_indicators(block: Block, effect: Effect) -> Block:
     assert block.design is not None
     return replace(
         block,
-        design=_joined(block.design, Design(formula, one_each, np.arange(count))),
+        design=block.design.joined(Design(formula, one_each, np.arange(count))),
         index=np.concatenate([block.index, effect.values.index], axis=-1),
         fixed=np.concatenate([block.fixed, effect.values.fixed], axis=-1),
     )
-
-
-def _joined(own: Design, indicators: Design) -> Design:
-    """Return a design with the columns of both. The indicators count for nothing in its moments."""
-    design, count = copy.copy(own), len(indicators.names)
-    for cached in ("constant", "redundant"):
-        vars(design).pop(cached, None)
-    design.is_constant, design.inputs = False, own.inputs | indicators.inputs
-    design.encoders = own.encoders | indicators.encoders
-    for listed in ("_products", "names", "terms"):
-        setattr(design, listed, getattr(own, listed) + getattr(indicators, listed))
-    for array in ("offsets", "centre", "spread", "root"):
-        setattr(design, array, np.pad(getattr(own, array), (0, count)))
-    return design

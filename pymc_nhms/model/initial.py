@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from pymc_nhms.kernels.starts import GIVEN, STATIONARY
 from pymc_nhms.model.blocks import REGIME, Block, SimplexBlock
 from pymc_nhms.model.component import Context
-from pymc_nhms.model.formulas import Formula, parse_formula, quote
+from pymc_nhms.model.formulas import Formula, parse_formula, spelt
 from pymc_nhms.model.steps import Inputs, Needs, Steps
 from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
@@ -64,14 +64,14 @@ class Initial:
         return replace(initial, block=block.holding(design.redundant & self.is_default, 0.0))
 
     def _for_many_starts(self, table: Table, needs: Needs, steps: Steps) -> "Initial":
-        lags = needs.response_lags | {pair for pair in needs.later if pair[0] in needs.responses}
+        lags = needs.feedback(needs.step_inputs)
         restarts = steps.restarts(table)
-        is_short = np.diff(table.starts, append=len(table)) < SHORT_SEQUENCE
+        is_short = table.lengths < SHORT_SEQUENCE
         mostly_short = is_short.mean() >= 0.5
         count = len(restarts) if mostly_short else restarts.sum()
         if not lags or needs.memory or count < MANY_STARTS:
             return self
-        terms = " + ".join(f"lag({quote(name)}, {lag})" for name, lag in sorted(lags))
+        terms = spelt(lags, " + ")
         where = "at every start" if mostly_short else "after each gap, and stationary at first"
         return Initial(
             f"a fitted logit in {terms} {where} ({count} starts)",

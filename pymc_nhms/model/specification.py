@@ -10,6 +10,7 @@ import numpy as np
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Component, Context, Part
 from pymc_nhms.model.families import Family
+from pymc_nhms.model.formulas import lagged, spelt
 from pymc_nhms.model.initial import Initial, can_recur, choose_initial
 from pymc_nhms.model.layout import Layout
 from pymc_nhms.model.limits import MAX_STATES, check_array, check_count
@@ -73,6 +74,10 @@ class Specification:
         """Whether any formula reads a lagged response."""
         designs = [block.design for block in self.blocks if block.design is not None]
         return any(name in self.needs.responses for design in designs for name, _ in design.inputs)
+
+    def by_regime(self, laws: np.ndarray) -> np.ndarray:
+        """Sum the probabilities of the states (S, ...) into those of the regimes (K, ...)."""
+        return laws.reshape(-1, self.regimes, *laws.shape[1:]).sum(axis=0)
 
     def with_blocks(self, changed: Sequence[Block]) -> "Specification":
         """Return the model with the blocks of the same names replaced."""
@@ -150,7 +155,7 @@ def specify(
     ]
     moving = steps.rows[table.has(transition.inputs)[steps.rows]]
     if not len(moving):
-        raise ValueError(f"No row has the inputs of {transition}: {_described(transition.inputs)}.")
+        raise ValueError(f"No row has the inputs of {transition}: {spelt(transition.inputs)}.")
     moves = Part(transition, tuple(transition.blocks(Context(regimes, table, moving))))
     start = start.fitted_to(regimes, table, needs, steps)
     spec = Specification(regimes, states, columns, needs, tuple(emissions), moves, start)
@@ -165,36 +170,31 @@ def checked_steps(table: Table, needs: Needs) -> Steps:
     steps = plan_steps(table, needs)
     if not steps.ready.any(axis=1).all():
         for name, column in table.columns.items():
-            if not table.has(frozenset({(name, 0)})).any():
+            if not table.has_any([name]).any():
                 raise ValueError(f"Column {name!r} is missing on all {len(column)} rows.")
-        inputs = needs.first.union(needs.later, *(family.inputs for family in needs.families))
         raise ValueError(
-            f"No row has a response together with {_described(inputs) or 'the rows held back'}. "
+            f"No row has a response together with {spelt(needs.inputs) or 'the rows held back'}. "
             "Are the sequences shorter than the lags?"
         )
     if not needs.may_restart and (restarts := steps.restarts(table)).any():
         place = table.describe_row(steps.rows[steps.starts[restarts.argmax()]])
         raise ValueError(
-            f"The transition lacks an input ({_described(needs.later)}) at or just before {place}, "
+            f"The transition lacks an input ({spelt(needs.later)}) at or just before {place}, "
             "and a chain that cannot return to every regime has no law to restart from. Fill in "
             "the value, or end the sequence there."
         )
     return steps
 
 
-def _described(inputs: frozenset[tuple[str, int]]) -> str:
-    return ", ".join(f"lag({name}, {lag})" if lag else name for name, lag in sorted(inputs))
-
-
 def _column_names(needs: Needs, components: Sequence[Component]) -> list[str]:
     responses = needs.responses
-    inputs = needs.first.union(needs.held, *(component.inputs for component in components))
+    inputs = needs.inputs | needs.held
     for name in responses:
         if responses.count(name) > 1:
             raise ValueError(f"{name!r} is a response twice.")
         if (name, 0) in inputs:
             raise ValueError(
-                f"The response {name!r} must be lagged on a right-hand side: lag({name}, 1)."
+                f"The response {name!r} must be lagged on a right-hand side: {lagged(name, 1)}."
             )
     groups = [
         g for part in components for formula in part.formulas.values() for g in formula.groups

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_nhms.model.families import Family
-from pymc_nhms.model.tables import Table
+from pymc_nhms.model.tables.table import Table, latest_marked
 
 type Inputs = frozenset[tuple[str, int]]
 
@@ -37,10 +37,35 @@ class Needs:
         return max(family.memory for family in self.families)
 
     @property
+    def emission_inputs(self) -> Inputs:
+        """What the families read."""
+        return frozenset().union(*(family.inputs for family in self.families))
+
+    @property
+    def step_inputs(self) -> Inputs:
+        """What a step needs in order to be drawn, unless it is a chain's first."""
+        return self.later | self.emission_inputs
+
+    @property
+    def inputs(self) -> Inputs:
+        """What any step reads."""
+        return self.first | self.step_inputs
+
+    @property
+    def depth(self) -> int:
+        """How many earlier rows a step can read, those that fill a chain's memory included."""
+        moves = max((lag for _, lag in self.first | self.later), default=0) + self.memory
+        return max([moves, *(lag for _, lag in self.step_inputs | self.held)])
+
+    @property
     def response_lags(self) -> Inputs:
         """The lagged responses that the emissions read."""
-        inputs = frozenset().union(*(family.inputs for family in self.families))
-        return frozenset(pair for pair in inputs if pair[0] in self.responses)
+        return self.feedback(self.emission_inputs)
+
+    def feedback(self, inputs: Inputs) -> Inputs:
+        """Return those of ``inputs`` that are lagged responses."""
+        responses = self.responses
+        return frozenset(pair for pair in inputs if pair[0] in responses)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,29 +97,24 @@ class Steps:
         return np.diff(first_rows - table.positions[first_rows], prepend=-1) == 0
 
 
-def _since(marks: np.ndarray) -> np.ndarray:
-    """Return for each row the latest marked row up to it, or -1."""
-    return np.maximum.accumulate(np.where(marks, np.arange(len(marks)), -1))
-
-
 def plan_steps(table: Table, needs: Needs) -> Steps:
     """Split each sequence into chains. Nothing is filled in: a missing input ends a chain."""
     rows = np.arange(len(table))
     ready = np.array([table.has(family.inputs) for family in needs.families])
-    answered = np.array([_has_response(table, family) for family in needs.families])
+    answered = np.array([table.has_any(family.responses) for family in needs.families])
     usable = table.has(needs.response_lags | needs.held) & (table.positions >= needs.hold_back)
     moves = table.has(needs.later) & (table.positions > 0)
 
     # A chain's first scored row comes ``memory`` moves after its first row.
     can_begin = np.roll(table.has(needs.first), needs.memory) & (table.positions >= needs.memory)
-    can_begin &= usable & ready.any(axis=0) & (rows - _since(~moves) >= needs.memory)
+    can_begin &= usable & ready.any(axis=0) & (rows - latest_marked(~moves) >= needs.memory)
     # Rows without the transition's inputs are conditioned on, all but the last of a run.
     is_last = np.append(table.positions[1:] == 0, True)
     can_begin &= table.has(needs.later) | np.roll(moves, -1) | is_last
     # Where it may not restart, the chain moves on through rows that it cannot score.
-    run_start = _since(~(usable & moves) if needs.may_restart else ~moves)
+    run_start = latest_marked(~(usable & moves) if needs.may_restart else ~moves)
     ready &= usable
-    shown = _since(can_begin) >= run_start
+    shown = latest_marked(can_begin) >= run_start
     begins = shown & ((run_start == rows) | ~np.roll(shown, 1))
 
     scored = shown & (ready & answered).any(axis=0)
@@ -115,21 +135,14 @@ def plan_steps(table: Table, needs: Needs) -> Steps:
     )
 
 
-def _has_response(table: Table, family: Family) -> np.ndarray:
-    return np.any([table.has(frozenset({(name, 0)})) for name in family.responses], axis=0)
-
-
 def count_unscored(table: Table, needs: Needs, steps: Steps) -> dict[str, int]:
     """Count the rows that are not scored, each under the first cause that applies."""
-    inputs = needs.first.union(
-        needs.later, needs.held, *(family.inputs for family in needs.families)
-    )
-    lags = frozenset(pair for pair in inputs if pair[0] in needs.responses)
+    inputs = needs.inputs | needs.held
     presample = max([needs.hold_back, needs.memory, *(lag for _, lag in inputs)])
     causes = {
         "conditioned on": table.positions < presample,
-        "missing response": ~np.any([_has_response(table, f) for f in needs.families], axis=0),
-        "missing lag": ~table.has(lags),
+        "missing response": ~table.has_any(needs.responses),
+        "missing lag": ~table.has(needs.feedback(inputs)),
         "missing covariate": np.ones(len(table), bool),
     }
     left = np.ones(len(table), bool)

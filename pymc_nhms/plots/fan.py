@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_nhms.analysis.responses import kind_of
+from pymc_nhms.analysis.simulation import variable_name
 from pymc_nhms.analysis.summary import check_level
 from pymc_nhms.front.result import Result
-from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.limits import check_count
 from pymc_nhms.plots import style
-from pymc_nhms.plots.regimes import checked, kind_of
+from pymc_nhms.plots.regimes import checked
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of
 
 if TYPE_CHECKING:
@@ -61,8 +62,7 @@ def forecast(
     count = max(3 * ahead.sum(), 40) if history is None else check_count("history", history)
     behind = np.flatnonzero(rows_of(past, sequence))[-count:]
     observed = np.asarray(table.columns[name])[behind]
-    variable = f"{name}_response" if name in (REGIME, "draw", "time", "sequence") else name
-    paths = draws[variable].transpose("draw", "time").values[:, ahead]
+    paths = draws[variable_name(name)].transpose("draw", "time").values[:, ahead]
     if kind_of(problem, name) == "angles":
         paths = _unwound(paths, observed)
     # The fan opens from the last observation.

@@ -11,7 +11,7 @@ import xarray as xr
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.result import Result
 from pymc_nhms.model.blocks import REGIME, TO_REGIME
-from pymc_nhms.model.formulas import quote
+from pymc_nhms.model.formulas import lagged
 from pymc_nhms.plots import style
 from pymc_nhms.plots.regimes import checked
 
@@ -91,7 +91,7 @@ def transitions(
 def _first_input(transition: Any) -> str | None:
     terms = (term for formula in transition.formulas.values() for term in formula.terms)
     for name, lag in (pair for term in terms for factor in term for pair in sorted(factor.inputs)):
-        return f"lag({quote(name)}, {lag})" if lag else name
+        return lagged(name, lag) if lag else name
     return None
 
 

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_nhms.analysis.responses import kind_of
 from pymc_nhms.front.result import Result
 from pymc_nhms.model.blocks import REGIME
-from pymc_nhms.model.families import Categorical
 from pymc_nhms.model.limits import check_count
-from pymc_nhms.model.problem import Problem
 from pymc_nhms.plots import style
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of
 
@@ -66,16 +65,6 @@ def checked(result: Any) -> Result:
     return result
 
 
-def kind_of(problem: Problem, response: str) -> Literal["numbers", "angles", "labels"]:
-    """Say what a response's values are."""
-    family = next(f for f in problem.spec.needs.families if response in f.responses)
-    if isinstance(family, Categorical) or isinstance(
-        problem.table.columns[response], pd.Categorical
-    ):
-        return "labels"
-    return "angles" if family.parameters[0].link.name == "angle" else "numbers"
-
-
 def as_numbers(column: Any) -> tuple[np.ndarray, pd.Index | None]:
     """Return a column as floats and, if it holds labels, the levels that those number."""
     if pd.api.types.is_numeric_dtype(column):
@@ -120,8 +109,8 @@ def series(
     )  # fmt: skip
     ax.add_collection(spells, autolim=False)
     # A line would suggest values between labels, or sweep across the circle at its cut.
-    kind = kind_of(result._problem, track.name) if isinstance(result, Result) else "numbers"
-    if kind != "numbers" or track.levels is not None:
+    kind = kind_of(result._problem, track.name) if isinstance(result, Result) else "amounts"
+    if kind != "amounts" or track.levels is not None:
         ax.plot(timeline.x, track.values, "o", color=style.INK, markersize=2, markeredgewidth=0)
     else:
         timeline.line(track.values, color=style.INK)

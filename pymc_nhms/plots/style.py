@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-WIDE, SQUARE, STANDARD = (7.5, 3.0), (4.6, 3.8), (6.0, 3.6)
+WIDE, SQUARE = (7.5, 3.0), (4.6, 3.8)
 INK, FAINT, ACCENT = "#222222", "#999999", "#0072B2"
 # Okabe and Ito's colours, which readers with any kind of colour blindness can tell apart.
 _PALETTE = (ACCENT, "#E69F00", "#009E73", "#CC79A7", "#444444", "#D55E00", "#56B4E9", "#F0E442")

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from pymc_nhms.front.model import Model
 from pymc_nhms.model.families import Normal
-from pymc_nhms.model.formulas import quote
+from pymc_nhms.model.formulas import lagged, quote
 from pymc_nhms.model.limits import MAX_TERMS, check_count
 from pymc_nhms.model.transitions import Logit, Threshold
 
@@ -39,7 +39,7 @@ def msar(
         What is the same in all regimes, such as ``"sigma"``.
     """
     lag = None if switch_lag is None else check_count("switch_lag", switch_lag)
-    transition = Logit() if lag is None else Logit(f"~ lag({quote(response)}, {lag})")
+    transition = Logit() if lag is None else Logit(f"~ {lagged(response, lag)}")
     emission = _autoregression(response, order, shared)
     return Model(data, regimes=regimes, emission=emission, transition=transition, **options)
 
@@ -70,7 +70,7 @@ def setar(
         By default two, or one more than there are thresholds in ``at``.
     """
     delays = list(delay) if hasattr(delay, "__iter__") else [delay]
-    terms = [f"lag({quote(response)}, {check_count('delay', lag)})" for lag in delays]
+    terms = [lagged(response, check_count("delay", lag)) for lag in delays]
     transition = Threshold(terms[0] if len(terms) == 1 else terms, at, share=share)
     if regimes is None:
         regimes = 2 if transition.at is None else len(transition.at) + 1
@@ -81,5 +81,5 @@ def setar(
 def _autoregression(response: str, order: int, shared: str | Sequence[str]) -> Normal:
     if check_count("order", order, 0) >= MAX_TERMS:
         raise ValueError(f"order must be under {MAX_TERMS:,}, not {order:,}.")
-    lags = [f"lag({quote(response)}, {lag})" for lag in range(1, order + 1)]
+    lags = [lagged(response, lag) for lag in range(1, order + 1)]
     return Normal(f"{quote(response)} ~ {' + '.join(lags) or 1}", shared=shared)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pymc_nhms.front.model import Model
 from pymc_nhms.model.families import Rainfall
-from pymc_nhms.model.formulas import quote
+from pymc_nhms.model.formulas import lagged, quote
 from pymc_nhms.model.transitions import GaussianKernel, Logit
 
 
@@ -43,7 +43,7 @@ def rainfall(
     if not stations:
         raise ValueError("stations must name at least one column of amounts.")
     emission = Rainfall(" + ".join(map(quote, stations)) + " ~ 1", wet=wet)
-    yesterday = " + ".join(f"lag({quote(name)}, 1)" for name in covariates)
+    yesterday = " + ".join(lagged(name, 1) for name in covariates)
     transition = GaussianKernel(f"~ {yesterday}") if covariates else Logit()
     return Model(
         data, regimes=regimes, emission=emission, transition=transition, initial=initial, **options

@@ -12,7 +12,7 @@ from pymc_nhms.front.saving.arrays import Array
 from pymc_nhms.front.saving.plain import decode, encode
 from pymc_nhms.model.component import Component
 from pymc_nhms.model.specification import Specification
-from pymc_nhms.model.tables import Table
+from pymc_nhms.model.tables.table import Table, positions_in
 
 _PARTS = "emission", "transition"
 _COLUMN = "column_"
@@ -111,11 +111,9 @@ def build_table(arrays: Mapping[str, Array], labels: Mapping[str, Any]) -> Table
     is_column = [isinstance(v, pd.Categorical) or v.dtype == float for v in columns.values()]
     if not all(is_column) or any(v.shape != times.shape for v in values.values()):
         raise ValueError("its table is malformed")
-    rows, is_first = np.arange(len(times)), np.arange(len(times)) == 0
     if "sequence" in labels:
         sequences = pd.Index(values["sequence"]).rename(decode(labels["sequence"]))
-        is_first[1:] = sequences[1:] != sequences[:-1]
-    positions = rows - np.maximum.accumulate(rows * is_first)
+    positions = positions_in(sequences, len(times))
     return Table(columns, times, sequences, positions, bool(labels["is_timed"]))
 
 

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
-from pymc_nhms.inference.bayes.mode import NUDGE, whitened
+from pymc_nhms.inference.bayes.mode import whitened
+from pymc_nhms.inference.curvature import NUDGE
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.priors.pieces import places

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, Optimum, climb
-from pymc_nhms.inference.scaling import step_sizes
+from pymc_nhms.inference.curvature import information_at
 from pymc_nhms.inference.verdict import REGULAR, THRESHOLD_LIMIT
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 
-NUDGE = 1e-3
 # No direction is taken for wider than this many of the standard errors with known regimes.
 _WIDEST = 30.0
 
@@ -38,16 +37,7 @@ class PosteriorClimber:
 
 def laplace_axes(likelihood: Likelihood, prior: Prior, coefs: np.ndarray) -> np.ndarray:
     """Return independent directions (free, size) at a mode, each one standard deviation long."""
-
-    def gradient(point: np.ndarray) -> np.ndarray:
-        likelihood.value(point)
-        return likelihood.gradient() + prior(point)[1]
-
-    with np.errstate(all="ignore"):
-        sizes = step_sizes(likelihood, coefs, likelihood.smoothed(coefs))
-        axes = (likelihood.layout.basis @ np.diag(sizes)).T
-        changes = [gradient(coefs - NUDGE * axis) - gradient(coefs + NUDGE * axis) for axis in axes]
-    return whitened(axes, np.reshape(changes, axes.shape) @ axes.T / (2 * NUDGE))[0]
+    return whitened(*information_at(likelihood, coefs, prior))[0]
 
 
 def whitened(axes: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.model.priors import Prior
-from pymc_nhms.model.priors.prior import numpy_function
+from pymc_nhms.model.priors.pieces import interpreted
 
 # In a coordinate that stretches a bounded parameter, a larger standard deviation comes from a
 # mode on the boundary.
@@ -53,15 +53,15 @@ class Space:
         coefs = self.prior.write(values)
         gradient = pt.grad(weight * density.sum(), points, known_grads={coefs: cotangent})
         return (
-            numpy_function([points], [coefs, density]),
-            numpy_function([points, cotangent, weight], gradient),
+            interpreted([points], [coefs, density]),
+            interpreted([points, cotangent, weight], gradient),
         )
 
     def locate(self, coefs: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the point of ``coefs``, and the directions (size, size) of ``axes`` from there."""
         blocks, given = self.prior.blocks, pt.dmatrix()
         real = [o.unconstrain(v) for o, v in zip(blocks, self.prior.read(given), strict=True)]
-        point = numpy_function([given], pt.concatenate(real, axis=1))(coefs[None])[0]
+        point = interpreted([given], pt.concatenate(real, axis=1))(coefs[None])[0]
         point = np.nan_to_num(point, posinf=20.0, neginf=-20.0)
 
         free = np.concatenate([self.prior.places(own.block) for own in blocks])

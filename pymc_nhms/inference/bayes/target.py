@@ -23,8 +23,7 @@ from pymc_nhms.inference.bayes.space import Space
 from pymc_nhms.model.compiled import nopython
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
-from pymc_nhms.model.priors.pieces import data
-from pymc_nhms.model.priors.prior import numpy_function
+from pymc_nhms.model.priors.pieces import data, interpreted
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.symbolic.terms import one_step_terms
 
@@ -136,7 +135,7 @@ def _with_data_computed(total: TensorVariable, vector: TensorVariable) -> Tensor
             from_data.update(node.outputs)
     if not found:
         return total
-    arrays = numpy_function([], list(found))()
+    arrays = interpreted([], list(found))()
     shared = [
         pytensor.shared(np.array(array, order="C"), shape=like.type.shape)
         for array, like in zip(arrays, found, strict=True)

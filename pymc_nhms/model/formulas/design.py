@@ -1,6 +1,7 @@
 """A formula's right-hand side, fitted to a table: its columns on any rows."""
 
 import ast
+import copy
 import itertools
 import math
 from collections.abc import Collection, Sequence
@@ -146,6 +147,19 @@ class Design:
         size = np.hypot(self.centre, self.spread)
         unexplained = np.abs(self.root.diagonal())
         return ~self.offsets & (unexplained <= np.maximum(1e-7 * self.spread, 1e-13 * size))
+
+    def joined(self, other: "Design") -> "Design":
+        """Return a design that also has the columns of ``other``, with moments of zero."""
+        design, more = copy.copy(self), (0, len(other.names))
+        for cached in ("constant", "redundant"):
+            vars(design).pop(cached, None)
+        design.is_constant, design.inputs = False, self.inputs | other.inputs
+        design.encoders = self.encoders | other.encoders
+        design._products = self._products + other._products
+        design.names, design.terms = self.names + other.names, self.terms + other.terms
+        design.offsets, design.root = np.pad(self.offsets, more), np.pad(self.root, more)
+        design.centre, design.spread = np.pad(self.centre, more), np.pad(self.spread, more)
+        return design
 
     def _code_terms(self) -> list[tuple[str, list[tuple[Encoder, bool]]]]:
         """Split the terms into products of (encoder, reduced) that together have full rank."""

@@ -4,7 +4,7 @@ import ast
 import keyword
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -28,6 +28,16 @@ def quote(name: str) -> str:
     name = str(name)
     is_plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
     return name if is_plain and not keyword.iskeyword(name) and name != INTERCEPT else f"`{name}`"
+
+
+def lagged(name: str, lag: int) -> str:
+    """Return a column ``lag`` steps before, as a formula spells it."""
+    return f"lag({quote(name)}, {lag})" if lag else quote(name)
+
+
+def spelt(inputs: Iterable[tuple[str, int]], between: str = ", ") -> str:
+    """Return (column, lag) pairs in order, as a formula spells them."""
+    return between.join(lagged(*pair) for pair in sorted(inputs))
 
 
 @dataclass(frozen=True, eq=False)

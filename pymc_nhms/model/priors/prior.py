@@ -7,14 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from pymc_nhms.model.blocks import Block
-from pymc_nhms.model.compiled import NUMPY_MODE
 from pymc_nhms.model.effects import Effects
 from pymc_nhms.model.links import IDENTITY
 from pymc_nhms.model.priors.defaults import Default, default_priors, standardising
@@ -26,6 +24,7 @@ from pymc_nhms.model.priors.pieces import (
     Piece,
     data,
     held,
+    interpreted,
     link_of,
     places,
 )
@@ -150,7 +149,7 @@ class Prior:
             for piece, value in zip(own.pieces, values, strict=True):
                 if own.block in self.problem.spec.blocks and not piece.is_default:
                     total += piece.logp(value).sum()
-        return numpy_function([coefs], [total, pt.grad(total, coefs, disconnected_inputs="ignore")])
+        return interpreted([coefs], [total, pt.grad(total, coefs, disconnected_inputs="ignore")])
 
     @cached_property
     def _move_inside(self) -> Callable:
@@ -162,7 +161,7 @@ class Prior:
         coefs = pt.dmatrix()
         pairs = zip(self.blocks, self.read(coefs), strict=True)
         moved = [list(map(inside, own.pieces, values)) for own, values in pairs]
-        return numpy_function([coefs], self.write(moved))
+        return interpreted([coefs], self.write(moved))
 
     def __getstate__(self) -> dict[str, Any]:
         # Other processes rebuild the functions, which is quicker than sending them.
@@ -178,12 +177,6 @@ class Prior:
                 lines += _default_lines(block, self._defaults[block.name], left)
             lines += [f"{o.key} ~ {self._all_laws[o.key]}" for o in own]
         return lines + [f"{e.values.label} ~ Normal(0, {e.sd.label})" for e in self.effects]
-
-
-def numpy_function(inputs: Sequence[TensorVariable], outputs: Any) -> Callable:
-    """Return a small graph as a function that needs no compiler and does not warn of infinities."""
-    function = pytensor.function(inputs, outputs, NUMPY_MODE, on_unused_input="ignore")
-    return np.errstate(all="ignore")(function)
 
 
 def _default_lines(block: Block, default: Default, left: np.ndarray) -> list[str]:

@@ -1,6 +1,6 @@
 """The one place where users' tables are checked and put in order."""
 
 from pymc_nhms.model.tables.reading import read_table
-from pymc_nhms.model.tables.table import Column, Table
+from pymc_nhms.model.tables.table import Column, Table, pick
 
-__all__ = ["Column", "Table", "read_table"]
+__all__ = ["Column", "Table", "pick", "read_table"]

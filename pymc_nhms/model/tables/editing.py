@@ -8,14 +8,7 @@ import pandas as pd
 
 from pymc_nhms.model.tables.calendar import following_times
 from pymc_nhms.model.tables.columns import read_column
-from pymc_nhms.model.tables.table import Column, Table
-
-
-def _positions(sequences: pd.Index | None, length: int) -> np.ndarray:
-    if sequences is None:
-        return np.arange(length)
-    codes = pd.factorize(sequences)[0]
-    return np.arange(length) - np.searchsorted(codes, codes)
+from pymc_nhms.model.tables.table import Column, Table, positions_in
 
 
 def take_rows(table: Table, rows: np.ndarray) -> Table:
@@ -23,7 +16,7 @@ def take_rows(table: Table, rows: np.ndarray) -> Table:
     sequences = None if table.sequences is None else table.sequences[rows]
     columns = {name: column[rows] for name, column in table.columns.items()}
     return Table(
-        columns, table.times[rows], sequences, _positions(sequences, len(rows)), table.is_timed
+        columns, table.times[rows], sequences, positions_in(sequences, len(rows)), table.is_timed
     )
 
 
@@ -34,16 +27,6 @@ def spans(first: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) + np.repeat(first - (lengths.cumsum() - lengths), lengths)
 
 
-def sequence_lengths(table: Table) -> np.ndarray:
-    """Return the number of rows in each sequence."""
-    return np.diff(table.starts, append=len(table))
-
-
-def sequence_numbers(table: Table) -> np.ndarray:
-    """Return the number of each row's sequence, from 0."""
-    return np.cumsum(table.positions == 0) - 1
-
-
 def blank_rows(table: Table, times: pd.Index, sequences: pd.Index | None) -> Table:
     """Return empty rows with the columns of ``table``."""
     columns = {
@@ -52,7 +35,7 @@ def blank_rows(table: Table, times: pd.Index, sequences: pd.Index | None) -> Tab
         else pd.Categorical.from_codes(np.full(len(times), -1), dtype=column.dtype)
         for name, column in table.columns.items()
     }
-    return Table(columns, times, sequences, _positions(sequences, len(times)), table.is_timed)
+    return Table(columns, times, sequences, positions_in(sequences, len(times)), table.is_timed)
 
 
 def with_labels_filled(table: Table) -> Table:
@@ -65,7 +48,7 @@ def with_labels_filled(table: Table) -> Table:
 
 def following_rows(table: Table, counts: np.ndarray | int, freq: Any = None) -> Table:
     """Return ``counts`` empty rows for each sequence, at the times that follow its last."""
-    starts, lengths, times = table.starts, sequence_lengths(table), table.times
+    starts, lengths, times = table.starts, table.lengths, table.times
     counts = np.broadcast_to(counts, len(starts))
     gaps = np.diff(times)[table.positions[1:] > 0] if times.dtype.kind in "iu" else None
     if gaps is not None and (gaps == 1).all() and freq in (None, 1):
@@ -79,7 +62,7 @@ def following_rows(table: Table, counts: np.ndarray | int, freq: Any = None) -> 
 
 
 def _following_times(table: Table, counts: np.ndarray, freq: Any) -> pd.Index:
-    starts, lengths, times = table.starts, sequence_lengths(table), table.times
+    starts, lengths, times = table.starts, table.lengths, table.times
     longest, codes = times[starts[lengths.argmax()] :][: lengths.max()], pd.factorize(times)[0]
     # The sequences of a panel mostly share their times, which are then continued only once.
     known: dict[tuple, pd.Index] = {}

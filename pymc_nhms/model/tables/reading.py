@@ -9,7 +9,7 @@ import pandas as pd
 from pymc_nhms.model.limits import MAX_ROWS
 from pymc_nhms.model.tables.columns import missing_column, read_column, read_labels, strip_text
 from pymc_nhms.model.tables.frames import as_frame
-from pymc_nhms.model.tables.table import Table
+from pymc_nhms.model.tables.table import Table, pick, positions_in
 from pymc_nhms.model.tables.times import holds_times, read_times, time_grid
 
 # Squares of larger values overflow.
@@ -63,10 +63,10 @@ def read_table(
         rows, labels, codes = _fill_gaps(rows, labels, codes, freq)
 
     table = Table(
-        {name: pd.api.extensions.take(v, rows, allow_fill=True) for name, v in columns.items()},
+        {name: pick(v, rows) for name, v in columns.items()},
         labels,
         None if sequences is None else sequences[codes],
-        np.arange(len(rows)) - np.searchsorted(codes, codes),
+        positions_in(codes, len(rows)),
         is_timed,
     )
     for name, values in table.columns.items():

@@ -1,6 +1,6 @@
 """The columns that a model uses, sorted by sequence and time."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,24 @@ import pandas as pd
 
 type Column = np.ndarray | pd.Categorical
 """Floats with NaN where missing, or labels."""
+
+
+def pick(column: Column, rows: np.ndarray) -> Column:
+    """Return a column's values on ``rows``, of which -1 gives a missing one."""
+    return pd.api.extensions.take(column, rows, allow_fill=True)
+
+
+def latest_marked(marks: np.ndarray) -> np.ndarray:
+    """Return for each row the latest marked row up to it, or -1."""
+    return np.maximum.accumulate(np.where(marks, np.arange(len(marks)), -1))
+
+
+def positions_in(sequences: pd.Index | np.ndarray | None, length: int) -> np.ndarray:
+    """Count the rows within each run of equal ``sequences``, from 0."""
+    if sequences is None:
+        return np.arange(length)
+    codes = pd.factorize(sequences)[0]
+    return np.arange(length) - latest_marked(np.diff(codes, prepend=-2) != 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +50,30 @@ class Table:
         """The first row of each sequence."""
         return np.flatnonzero(self.positions == 0)
 
+    @property
+    def lengths(self) -> np.ndarray:
+        """The number of rows in each sequence."""
+        return np.diff(self.starts, append=len(self))
+
+    @property
+    def sequence_numbers(self) -> np.ndarray:
+        """The number of each row's sequence, from 0."""
+        return np.cumsum(self.positions == 0) - 1
+
     def lagged(self, name: str, lag: int, rows: np.ndarray) -> Column:
         """Return a column ``lag`` steps before ``rows``, which must all have that many behind."""
         return self.columns[name][rows - lag]
 
-    def has(self, inputs: frozenset[tuple[str, int]]) -> np.ndarray:
+    def has(self, inputs: Iterable[tuple[str, int]]) -> np.ndarray:
         """Return which rows have all of the (column, lag) ``inputs``."""
         complete = np.ones(len(self), bool)
         for name, lag in inputs:
             complete &= (self.positions >= lag) & np.roll(~pd.isna(self.columns[name]), lag)
         return complete
+
+    def has_any(self, names: Iterable[str]) -> np.ndarray:
+        """Return which rows have a value in any of the columns."""
+        return ~np.all([pd.isna(self.columns[name]) for name in names], axis=0)
 
     def with_columns(self, columns: Mapping[str, Column]) -> "Table":
         """Return the same rows with some columns replaced."""

@@ -6,7 +6,7 @@ import pytest
 
 import pymc_nhms as nhms
 from pymc_nhms.inference.bayes.target import Target
-from pymc_nhms.model.priors.prior import numpy_function
+from pymc_nhms.model.priors.pieces import interpreted
 
 BOUNDED = {"y_mu_coef[x]": pm.Uniform.dist(1, 2), "transition": pm.Dirichlet.dist([2, 3])}
 
@@ -29,7 +29,7 @@ def test_the_call_and_the_whole_graph_agree(plain, formula, priors):
     )
     vector = pt.dvector()
     value = target.graph(vector)
-    whole = numpy_function([vector], [value, pt.grad(value, vector)])
+    whole = interpreted([vector], [value, pt.grad(value, vector)])
     first, second = np.random.default_rng(0).uniform(-1, 1, (2, target.size))
     assert whole(first)[0] - whole(second)[0] == pytest.approx(target(first)[0] - target(second)[0])
     np.testing.assert_allclose(whole(first)[1], target(first)[1], rtol=1e-7, atol=1e-9)

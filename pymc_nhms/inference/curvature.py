@@ -1,0 +1,26 @@
+"""The curvature of the likelihood or the posterior, by differences of the exact gradient."""
+
+import numpy as np
+
+from pymc_nhms.inference.climb import LogPrior
+from pymc_nhms.inference.scaling import step_sizes
+from pymc_nhms.model.likelihood import Likelihood
+
+#: The step of a difference, as a share of the standard error if the regimes were known.
+NUDGE = 1e-3
+
+
+@np.errstate(all="ignore")
+def information_at(
+    likelihood: Likelihood, coefs: np.ndarray, log_prior: LogPrior | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return axes (free, size), each about a standard error long, and minus the Hessian in them."""
+
+    def gradient(point: np.ndarray) -> np.ndarray:
+        likelihood.value(point)
+        return likelihood.gradient() + (0 if log_prior is None else log_prior(point)[1])
+
+    sizes = step_sizes(likelihood, coefs, likelihood.smoothed(coefs))
+    axes = (likelihood.layout.basis @ np.diag(sizes)).T
+    changes = [gradient(coefs - NUDGE * axis) - gradient(coefs + NUDGE * axis) for axis in axes]
+    return axes, np.reshape(changes, axes.shape) @ axes.T / (2 * NUDGE)
