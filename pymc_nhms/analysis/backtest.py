@@ -52,22 +52,25 @@ class Trial:
     truth: str | None
 
     def __call__(self, piece: Piece) -> Iterator[pd.DataFrame]:
-        coefs = self._refitted(piece) if piece.cutoff else self.coefs
+        refitted = self._refitted(piece) if piece.cutoff else self.coefs
+        coefs = self.coefs if refitted is None else refitted
         laws = predicted_laws(self.whole, piece.first, coefs)
         size = max(_STEPS_AT_ONCE // (self.draws * piece.lengths.max()), 1)
         parts = [slice(first, first + size) for first in range(0, len(piece.first), size)]
-        yield pd.concat(
+        scores = pd.concat(
             self._scores(piece.first[p], piece.lengths[p], coefs, laws[:, p], piece.rng)
             for p in parts
         )
+        yield scores if self.climber is None else scores.assign(refit_collapsed=refitted is None)
 
-    def _refitted(self, piece: Piece) -> np.ndarray:
+    def _refitted(self, piece: Piece) -> np.ndarray | None:
+        """Return the estimate from the rows up to the cutoff, or None if it collapses."""
         assert self.climber is not None
         rows = np.flatnonzero(self.rounds <= piece.cutoff)
         seen = Problem(self.whole.spec, take_rows(self.whole.table, rows))
         found = estimate(seen, self.climber, start=self.coefs[0], renumber=False, rng=piece.rng)
         best = found.optima[0]
-        return self.coefs if best.status == COLLAPSED else best.coefs[None]
+        return None if best.status == COLLAPSED else best.coefs[None]
 
     def _scores(
         self,

@@ -12,11 +12,12 @@ from pymc_nhms.analysis.responses import names_of_kind
 from pymc_nhms.analysis.simulation import check_rows, thinned, to_dataset, variable_name
 from pymc_nhms.analysis.windows import as_if_drawn, require, windows
 from pymc_nhms.kernels.chain import Chain
-from pymc_nhms.model.generate import Generator, transition_logits
+from pymc_nhms.model.generate import GapFilter, Generator, transition_logits
 from pymc_nhms.model.generate.predictors import Predictors
 from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.steps import plan_steps
+from pymc_nhms.model.specification import Specification
+from pymc_nhms.model.steps import Needs, plan_steps
 from pymc_nhms.model.tables import Table, pick
 from pymc_nhms.model.tables.editing import (
     append_rows,
@@ -24,8 +25,11 @@ from pymc_nhms.model.tables.editing import (
     spans,
     take_rows,
 )
+from pymc_nhms.model.tables.table import latest_marked
 
 DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
+# Every particle keeps the rows that it is filtered through.
+_LONGEST_GAP = 500
 
 
 def forecast(
@@ -44,24 +48,62 @@ def forecast(
     # Rows at the end that lack the responses which feed back are drawn too, and not reported.
     is_past = table.has_any(spec.needs.responses) if spec.has_feedback else ~is_new
     first = last_marked(table, is_past) + 1
-    lengths = table.starts + table.lengths - first
-    drawn_rows = spans(first, lengths)
+    stops = table.starts + table.lengths
+    origins = _origins(table, spec.needs, first, stops)
+    drawn_rows = spans(origins, stops - origins)
     filled = as_if_drawn(table, spec.needs, drawn_rows)
     require(filled, spec.needs.step_inputs, drawn_rows, spec.needs.responses)
-
     coefs = thinned(coefs, draws, rng)
-    past = take_rows(table, spans(table.starts, first - table.starts + 1))
-    lasts = past.starts + first - table.starts
+    past = take_rows(table, spans(table.starts, origins - table.starts + 1))
+    lasts = past.starts + origins - table.starts
     plan = plan_steps(as_if_drawn(past, spec.needs, lasts), spec.needs)
     laws = predicted_laws(Problem(spec, past, plan), lasts, coefs)
-    window, rows = windows(spec, table, first, lengths)
-    drawn, wanted = Generator(window, coefs, draws, rng).run(laws), is_new[rows]
+    window, rows = windows(spec, table, first, stops - first)
+    generator, gaps = Generator(window, coefs, draws, rng), np.flatnonzero(origins < first)
+    own_laws = np.broadcast_to(laws, (draws, *laws.shape[1:])).copy() if len(gaps) else laws
+    for gap in gaps:
+        through = _gap_filter(spec, table, origins[gap], first[gap], coefs, draws, rng)
+        history, states, laws[:, gap] = through.filter(laws[:, gap])
+        own_laws[:, gap] = states[:, None] == np.arange(spec.states)
+        row = window.steps.rows[window.steps.starts[gap]]
+        for name, values in history.items():
+            generator.predictors.history[name][:, row - values.shape[1] : row] = values
+    drawn, wanted = generator.run(own_laws), is_new[rows]
     responses = {name: values[:, wanted] for name, values in drawn.responses.items()}
     result = to_dataset(problem, table, rows[wanted], drawn.states[:, wanted], responses)
     if levels is None:
         return result
     chances = _regime_probabilities(window, coefs, laws, drawn.states)[wanted]
     return _with_summary(result, problem, chances, levels)
+
+
+def _origins(table: Table, needs: Needs, first: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Return the rows ``first`` or, where they lack a lag, the latest before them that has all."""
+    lags, rows = needs.feedback(needs.step_inputs), spans(first, stops - first)
+    is_lacking = ~as_if_drawn(table, needs, rows).has(lags)[rows]
+    if not is_lacking.any():
+        return first
+    has_gap = np.bincount(table.sequence_numbers[rows], is_lacking) > 0
+    is_whole = table.has({(name, back) for name, lag in lags for back in range(1, lag + 1)})
+    origins = latest_marked(is_whole)[first]
+    is_near = origins >= np.maximum(table.starts, first - _LONGEST_GAP)
+    return np.where(has_gap & is_near, origins, first)
+
+
+def _gap_filter(
+    spec: Specification,
+    table: Table,
+    origin: int,
+    first: int,
+    coefs: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+) -> GapFilter:
+    """Return the filter from the row ``origin`` to the row ``first``."""
+    window, rows = windows(spec, table, np.array([origin]), np.array([first - origin + 1]))
+    name = spec.columns.known
+    known = np.full(len(rows), np.nan) if name is None else np.asarray(table.columns[name])[rows]
+    return GapFilter(window, coefs, draws, known, rng)
 
 
 def predicted_laws(problem: Problem, rows: np.ndarray, coefs: np.ndarray) -> np.ndarray:

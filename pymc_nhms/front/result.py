@@ -193,6 +193,7 @@ class Result(Dynamics):
         pandas.DataFrame
             By (``sequence``,) ``origin``, ``horizon`` and ``time``: the ``log_score`` (higher is
             better), ``<response>_error`` (observed minus mean), ``<response>_crps`` and ``brier``.
+            With ``refit``, ``refit_collapsed`` marks where this fit's parameters stood in.
         """
         refit = check_count("refit", int(refit) if isinstance(refit, bool) else refit, 0)
         return backtest(

@@ -63,13 +63,48 @@ def test_last_rows_without_a_response_are_drawn_through():
     assert_same_law(ahead["y"], y[:, 3:])
 
 
-def test_after_a_gap_the_chain_restarts_or_the_missing_lag_is_named():
+def test_after_a_gap_the_chain_restarts():
     table = by_hand.table(40)
     fit = by_hand.model(table.assign(y=table["y"].mask(table.index == 37))).at(PARAMS)
     y, _ = by_hand.paths(5000, table["y"], [*table["x"], 1, 2])
     assert_same_law(fit.forecast(data={"x": [1.0, 2]}, draws=5000, seed=1)["y"], y)
-    with pytest.raises(ValueError, match=r"row 40 needs lag\(y, 2\)"):
-        fit.apply(table.assign(y=table["y"].mask(table.index == 38))).forecast(data={"x": [1.0]})
+
+
+@pytest.mark.parametrize(("sets", "known"), [(1, np.nan), (2, np.nan), (1, 0), (2, 1)])
+def test_a_missing_lag_is_drawn_given_the_later_rows(sets, known):
+    table = by_hand.table(40).assign(truth=[np.nan] * 39 + [known])
+    past, x = by_hand.model(table[:38], known="truth").at(PARAMS), [*table["x"], 1, 2]
+    # Paths by hand from before the gap, kept if they all but meet the last observation.
+    y, regimes = by_hand.paths(150_000, table["y"][:38], x, one_step_on(past))
+    table.loc[38:, "y"] = np.nan, 1.0
+    meets = (abs(y[:, 1] - 1) < 0.05) & (np.isnan(known) | (regimes[:, 1] == known))
+
+    result = by_hand.mixture(*[past.apply(table)] * sets)
+    ahead = result.forecast(data={"x": x[40:]}, draws=3000, seed=1, summary=True)
+    assert_same_law(ahead["y"], y[meets, 2:])
+    assert_happen(regimes[meets, 2], float(ahead["regime_probability"][0, 1]))
+
+
+@pytest.mark.slow
+def test_a_missing_response_is_drawn_given_the_one_beside_it():
+    """In one regime the forecast is normal: a is 0.9 b there, give or take."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(40, 2)), columns=["a", "b"]).assign(site=[0, 1] * 20)
+    table.loc[[37, 38, 39], ["a", "b"]] = [[0, 0], [1, 0], [np.nan, 2]]
+    emission = nhms.MvNormal("a + b ~ 0 + lag(a, 1)")
+    model = nhms.Model(table, regimes=1, emission=emission, sequence="site")
+    fit = model.at({"mu_coef": [[[0.8], [0]]], "sigma": 1, "corr": 0.9})
+    whole, gapped = fit.forecast(1, draws=20_000, seed=1)["a"].T
+    np.testing.assert_allclose([whole.mean(), whole.var()], [0.8, 1], atol=0.04)
+    expected = [0.8 * 0.9 * 2, 1 + 0.8**2 * (1 - 0.9**2)]
+    np.testing.assert_allclose([gapped.mean(), gapped.var()], expected, atol=0.04)
+
+
+def test_a_lag_that_has_long_been_missing_is_named():
+    table = by_hand.table(600)
+    table.loc[50::2, "y"] = np.nan
+    with pytest.raises(ValueError, match=r"row 600 needs lag\(y, 2\)"):
+        by_hand.model(table).at(PARAMS).forecast(data={"x": [1.0]})
 
 
 def test_ninety_percent_intervals_cover_ninety_percent():

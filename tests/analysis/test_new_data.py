@@ -109,6 +109,14 @@ def test_a_refit_is_the_fit_of_the_rows_up_to_its_origin(plain):
         )
 
 
+def test_a_refit_that_collapses_is_marked(plain):
+    fit = hmm(plain[:100]).fit()
+    stuck = pd.concat([plain[:100], pd.DataFrame({"y": [9.0] * 40})], ignore_index=True)
+    scores = fit.backtest(stuck, refit=30, draws=2)
+    assert scores["refit_collapsed"].tolist() == [False] * 30 + [True] * 10
+    np.testing.assert_allclose(scores["log_score"], fit.apply(stuck).log_scores()[100:])
+
+
 def test_covariates_from_after_the_origin_need_the_users_word(plain):
     fit = hmm(plain[:180], "y ~ lag(x, 1)").at(STICKY | {"y_mu_coef": [[0, 1], [3, 1]]})
     assert len(fit.backtest(plain, 1, draws=2)) == 20

@@ -1,6 +1,7 @@
 """Draws of regimes and responses, in which each simulated value feeds the steps after it."""
 
 from pymc_nhms.model.generate.functions import numpy_function, transition_logits
+from pymc_nhms.model.generate.gaps import GapFilter
 from pymc_nhms.model.generate.generator import Draws, Generator
 
-__all__ = ["Draws", "Generator", "numpy_function", "transition_logits"]
+__all__ = ["Draws", "GapFilter", "Generator", "numpy_function", "transition_logits"]

@@ -112,6 +112,13 @@ class Generator:
             first = stop
 
     def _advance(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
+        self._move(now, first_laws)
+        for part, ready in zip(self.spec.emissions, self.problem.steps.ready, strict=True):
+            is_ready = ready.take(now)
+            if len(drawn := now if is_ready.all() else now[is_ready]):
+                self._emit(part, drawn)
+
+    def _move(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
         is_start, moving = self._is_start.take(now), now
         if is_start.any():
             self._begin(now[is_start], first_laws)
@@ -119,10 +126,6 @@ class Generator:
         if len(moving):
             uniforms = self.rng.random((self.draws, len(moving)))
             draw_moves(self._logits(moving), self.spec.states, moving, uniforms, self.states)
-        for part, ready in zip(self.spec.emissions, self.problem.steps.ready, strict=True):
-            is_ready = ready.take(now)
-            if len(drawn := now if is_ready.all() else now[is_ready]):
-                self._emit(part, drawn)
 
     def _begin(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
         chains = np.searchsorted(self.problem.steps.starts, now)
@@ -155,9 +158,13 @@ class Generator:
         logits = transition_logits(part, self.predictors.at(part.blocks, now))
         return np.require(logits, float, ["C_CONTIGUOUS", "WRITEABLE"])
 
+    def _chosen(self, part: Part[Family], now: np.ndarray) -> list[np.ndarray]:
+        """Return a family's combined predictors (width, draws x steps) in the states drawn."""
+        states, predictors = self.states.take(now, axis=1), self.predictors.at(part.blocks, now)
+        return [select(p, states.ravel()) for p in part.component.combine(predictors)]
+
     def _emit(self, part: Part[Family], now: np.ndarray) -> None:
-        family, states = part.component, self.states.take(now, axis=1).ravel()
-        chosen = [select(p, states) for p in family.combine(self.predictors.at(part.blocks, now))]
+        family, chosen = part.component, self._chosen(part, now)
         if part not in self._samplers:
             self._samplers[part] = numpy_function(family, _draw, chosen, self.rng)
         try:
