@@ -1,6 +1,7 @@
 """Non-homogeneous Markov-switching models for PyMC."""
 
 from pymc_nhms import datasets, plots, presets
+from pymc_nhms.analysis.streaming import Stream
 from pymc_nhms.distributions import (
     HiddenMarkov,
     MarkovSwitching,
@@ -14,7 +15,7 @@ from pymc_nhms.distributions import (
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.comparison import compare, compare_estimates
 from pymc_nhms.front.fit import Fit, FitWarning
-from pymc_nhms.front.lrtest import lr_test
+from pymc_nhms.front.lrtest import LRTest, lr_test
 from pymc_nhms.front.model import Model
 from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.front.selection import select
@@ -62,6 +63,7 @@ __all__ = [
     "HiddenMarkov",
     "HurdleGamma",
     "InterruptedWarning",
+    "LRTest",
     "LogNormal",
     "Logit",
     "MarkovSwitching",
@@ -74,6 +76,7 @@ __all__ = [
     "Posterior",
     "Probit",
     "Rainfall",
+    "Stream",
     "StudentT",
     "SwitchingAR",
     "SwitchingMean",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -81,7 +82,7 @@ def _without_regime(name: str) -> str:
 
 def check_level(level: float) -> float:
     """Return the share left in each tail by an interval of probability ``level``."""
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
     return (1 - level) / 2
 

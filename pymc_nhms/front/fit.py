@@ -119,6 +119,8 @@ class Fit(Result, Printable):
 
     def optimum(self, row: int) -> "Fit":
         """Return the fit at one row of :attr:`optima`."""
+        if check_count("row", row, 0) >= len(self._search.optima):
+            raise ValueError(f"optima has the rows 0 to {len(self._search.optima) - 1}, not {row}.")
         if row == 0:
             return self
         climber = self.model._climber(self.method)

@@ -63,7 +63,7 @@ class Model(Printable):
         Parameters held at given values, by their names in ``fit.params``. NaN leaves an entry free.
     hold_back
         Condition on at least this many rows of each sequence, so that models with different lags
-        score the same rows.
+        score the same rows. Or a formula, to condition on the rows that lack any of its inputs.
     priors
         PyMC distributions in the data's units, to replace the default priors, as in
         ``{"y_sigma": pm.HalfNormal.dist(2), "y_mu_coef[x]": pm.Normal.dist(0, 1)}``.
@@ -82,7 +82,7 @@ class Model(Printable):
         freq: Any = None,
         known: str | None = None,
         fixed: Mapping[str, Any] | None = None,
-        hold_back: int = 0,
+        hold_back: int | str = 0,
         priors: Mapping[str, Any] | None = None,
     ) -> None:
         #: Everything but the data, ``fixed`` and ``priors``, as given.
@@ -91,9 +91,11 @@ class Model(Printable):
             "initial": initial, "sequence": sequence, "time": time, "freq": freq, "known": known,
             "hold_back": hold_back,
         }  # fmt: skip
+        if not isinstance(fixed, Mapping | None):
+            raise ValueError("fixed must be a dict, such as {'y_sigma': 1}.")
         self._fixed = dict(fixed or {})
-        spec, table, steps = specify(data, **self._arguments)
-        self._problem = Problem(spec.holding(self._fixed), table, steps)
+        spec, table, steps = specify(data, fixed=self._fixed, **self._arguments)
+        self._problem = Problem(spec, table, steps)
         self._problem.evidence  # noqa: B018 (checks the known regimes now)
         #: The table that transforms, levels and default priors are fitted to.
         self._fitted_table = table
@@ -246,15 +248,16 @@ class Model(Printable):
     ) -> Posterior:
         """Approximate the posterior by variational EM: much quicker than :meth:`sample`.
 
-        The approximation is normal on the link scale, around the best mode. ``idata.bound`` holds
-        the evidence bound at each iteration.
+        The approximation is a normal on the link scale around the best mode, mixed with one around
+        each mode that is nearly as high. ``idata.bound`` holds the heaviest one's evidence bound at
+        each iteration.
 
         Parameters
         ----------
         draws
             The number of draws from the approximation.
         start
-            As for :meth:`sample`.
+            Parameters like ``fit.params``: only the mode above them is described.
         widen
             Variational EM treats the parameters as independent of the regimes, which makes its
             intervals too short. By default they are widened to the posterior's own curvature.
@@ -265,9 +268,9 @@ class Model(Printable):
         """
         self._refuse_effects("approximate")
         draws, max_iter = check_count("draws", draws, 2), check_count("max_iter", max_iter)
-        mode, rng = self._modes(self._problem, start).optima[0], np.random.default_rng(seed)
+        modes, rng = self._modes(self._problem, start).optima, np.random.default_rng(seed)
         options = {"widen": widen, "max_iter": max_iter, "rng": rng}
-        idata = runs.by_variational_em(self._problem, self._prior, mode, draws, **options)
+        idata = runs.by_variational_em(self._problem, self._prior, modes, draws, **options)
         return self._posterior(idata)
 
     def to_pymc(self) -> pm.Model:

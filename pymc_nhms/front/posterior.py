@@ -59,6 +59,7 @@ class Posterior(Result, Printable):
         super().__init__(model, self._chains.reshape(-1, self._chains.shape[2]))
         if self._effects:
             self._condition(np.random.default_rng(0))
+        groups.expect_constants(idata["posterior"].to_dataset())
 
     def _condition(self, rng: np.random.Generator, *tables: Table) -> None:
         """Become the model given its effects. Levels that the fit never met draw their own."""

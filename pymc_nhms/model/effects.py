@@ -162,7 +162,9 @@ def _effect(block: Block, group: str, levels: pd.Index) -> Effect:
     labels: dict = {
         "row_dims": block.row_dims, "width_dim": block.width_dim, "width_labels": block.width_labels
     }  # fmt: skip
-    name, index = f"{block.name}_{group}", block.index[..., :1]
+    # PyMC and ArviZ allow no slash in a name.
+    word = group.replace("/", "_")
+    name, index = f"{block.name}_{word}", block.index[..., :1]
     sd = Block(
         name=f"{name}_sd", index=index, fixed=np.full(index.shape, -np.inf), link=LOG, **labels
     )
@@ -170,7 +172,7 @@ def _effect(block: Block, group: str, levels: pd.Index) -> Effect:
     is_taken = group in (REGIME, TO_REGIME, "chain", "draw", "time", "step")
     values = EffectBlock(
         name=name, index=np.full(shape, -1), fixed=np.zeros(shape), levels=levels,
-        level_dim=f"{group}_level" if is_taken else group, **labels,
+        level_dim=f"{word}_level" if is_taken else word, **labels,
     )  # fmt: skip
     return Effect(block, group, sd, values)
 

@@ -1,5 +1,6 @@
 """The law of the regime on a chain's first row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -81,19 +82,22 @@ class Initial:
         )
 
 
-def can_recur(transition: Transition, regimes: int) -> bool:
-    """Tell whether every regime can be reached from every other."""
+def can_recur(transition: Transition, regimes: int, fixed: Mapping[str, Any]) -> bool:
+    """Tell whether every regime can be reached from every other, by moves not ``fixed`` at 0."""
     allowed = transition.allowed_moves(regimes)
+    if (held := np.asarray(fixed.get("transition"), object)).shape == allowed.shape:
+        allowed = allowed & (held != 0)
     return bool(allowed.all()) or connected_components(allowed, connection="strong")[0] == 1
 
 
-def choose_initial(choice: Any, regimes: int, transition: Transition) -> Initial:
+def choose_initial(
+    choice: Any, regimes: int, transition: Transition, is_irreducible: bool
+) -> Initial:
     """Interpret ``initial=``."""
     if not transition.is_hidden:
         if choice is not None:
             raise ValueError(f"{type(transition).__name__} leaves no initial law to choose.")
         return Initial("given by the data", 0, 0)
-    is_irreducible = can_recur(transition, regimes)
     if choice is None and not is_irreducible:
         description = "regime 0, since the chain is not irreducible"
         return _given(description, law=np.eye(regimes)[0])
@@ -112,7 +116,7 @@ def choose_initial(choice: Any, regimes: int, transition: Transition) -> Initial
         if not 0 <= int(choice) < regimes:
             raise ValueError(f"initial={choice} is no regime: they run from 0 to {regimes - 1}.")
         return Initial(f"one step after regime {choice}", int(choice), int(choice))
-    elif np.ndim(choice) == 1:
+    elif np.ndim(choice) == 1 and np.asarray(choice).dtype.kind in "biuf":
         law = np.asarray(choice, float)
         if len(law) != regimes or (law < 0).any() or not np.isclose(law.sum(), 1, atol=1e-6):
             raise ValueError(f"initial must hold {regimes} probabilities that sum to 1.")

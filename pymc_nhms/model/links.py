@@ -18,6 +18,15 @@ class Link:
     symbolic_inverse: Callable[[pt.TensorVariable], pt.TensorVariable]
 
 
+# SciPy's ufuncs name no module, so pickle would ask every imported one, and deprecated ones warn.
+def _logit(p: np.ndarray) -> np.ndarray:
+    return special.logit(p)
+
+
+def _expit(x: np.ndarray) -> np.ndarray:
+    return special.expit(x)
+
+
 IDENTITY = Link("identity", np.asarray, np.asarray, pt.as_tensor)
 LOG = Link("log", np.log, np.exp, pt.exp)
-LOGIT = Link("logit", special.logit, special.expit, pt.sigmoid)
+LOGIT = Link("logit", _logit, _expit, pt.sigmoid)

@@ -120,6 +120,7 @@ def specify(
     freq: Any,
     known: str | None,
     hold_back: int | str,
+    fixed: Mapping[str, Any],
 ) -> tuple[Specification, Table, Steps]:
     """Check a model's description against its table, and fit the formulas' transforms to it."""
     regimes, held = check_count("regimes", regimes), frozenset[tuple[str, int]]()
@@ -137,8 +138,9 @@ def specify(
             f"{regimes} regimes remembered over {remembered} step(s) make more states than the "
             f"limit of {MAX_STATES}. Use fewer regimes or a lower order."
         )
-    start = choose_initial(initial, regimes, transition)
-    first, may_restart = start.first_inputs(transition), can_recur(transition, regimes)
+    may_restart = can_recur(transition, regimes, fixed)
+    start = choose_initial(initial, regimes, transition, may_restart)
+    first = start.first_inputs(transition)
     needs = Needs(families, first, transition.inputs, hold_back, held, may_restart)
     names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
     columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
@@ -160,7 +162,7 @@ def specify(
     start = start.fitted_to(regimes, table, needs, steps)
     spec = Specification(regimes, states, columns, needs, tuple(emissions), moves, start)
     _check_blocks(spec.blocks)
-    return spec, table, steps
+    return spec.holding(fixed), table, steps
 
 
 def checked_steps(table: Table, needs: Needs) -> Steps:

@@ -57,22 +57,43 @@ def test_arviz_reads_the_draws_as_they_are(posterior):
     plt.close("all")
 
 
+def test_arviz_summarises_fixed_entries_without_a_warning(plain):
+    posterior = two_levels(plain, transition=nhms.Logit("~ x")).sample(chains=2, tune=300, **QUIET)
+    table = az.summary(posterior.idata, round_to="none")
+    assert table["r_hat"].isna().equals(table["sd"] == 0)
+    assert table["r_hat"].isna().sum() == 4
+    assert np.isfinite(az.loo(posterior.idata).elpd)
+
+
+def test_chains_that_give_a_regime_to_one_outlier_say_so(plain):
+    outlier = two_levels(plain.assign(y=plain["y"].mask(plain.index == 50, 50)))
+    assert outlier.fit("map").converged
+    with pytest.warns(nhms.FitWarning, match=r"In the draws regime \d has 1.\d rows"):
+        outlier.sample(500, chains=2, **QUIET)
+
+
 def test_a_posterior_is_rebuilt_from_its_idata(long, posterior):
     pd.testing.assert_frame_equal(Posterior(long, posterior.idata).summary(), posterior.summary())
     assert "NUTS; 2 chain(s) of 800 draws" in repr(posterior)
 
 
-def test_predictive_draws_follow_their_own_past(lynx_model):
-    idata = lynx_model.approximate(200, seed=0).add_predictive(seed=0)
+@pytest.mark.filterwarnings("ignore:.*take more draws:pymc_nhms.FitWarning")
+@pytest.mark.parametrize("method", ["approximate", "sample"])
+def test_predictive_draws_follow_their_own_past(lynx_model, method):
+    options = {"chains": 1, "tune": 300, **QUIET} if method == "sample" else {"seed": 0}
+    idata = getattr(lynx_model, method)(200, **options).add_predictive(seed=0)
     y, observed = idata["posterior_predictive"]["y"][0].to_numpy(), idata["observed_data"]["y"]
     assert np.corrcoef(y[:, 51:].ravel(), y[:, 50:-1].ravel())[0, 1] > 0.7
     assert abs(np.corrcoef(y[:, 51:].ravel(), np.tile(observed[50:-1], 200))[0, 1]) < 0.1
 
 
-def test_units_only_rescale_the_posterior(plain):
+@pytest.mark.parametrize("method", ["approximate", "sample"])
+def test_units_only_rescale_the_posterior(plain, method):
     def draws(table):
         emission, transition = nhms.Normal("y ~ x"), nhms.Logit("~ x")
         model = nhms.Model(table, regimes=2, emission=emission, transition=transition)
+        if method == "sample":
+            return model.sample(2000, chains=2, tune=300, **QUIET).params
         return model.approximate(4000, seed=0).params
 
     base, moved = draws(plain), draws(plain.assign(y=1e6 * plain["y"], x=1e5 + plain["x"] / 50))
@@ -82,7 +103,13 @@ def test_units_only_rescale_the_posterior(plain):
         "transition_coef": moved["transition_coef"].to_numpy() @ [[1, 0], [1e5, 1 / 50]],
     }
     for name, values in back.items():
-        np.testing.assert_allclose(values, base[name], atol=1e-3)
+        if method == "approximate":
+            np.testing.assert_allclose(values, base[name], atol=1e-3)
+        # Rounding sets chains apart, so only their laws agree: each quartile within 5 errors.
+        ours, theirs = (
+            np.quantile(v, [0.25, 0.5, 0.75], axis=(0, 1)) for v in (values, base[name])
+        )
+        assert (abs(ours - theirs) <= 0.2 * base[name].std(["chain", "draw"]).values).all()
 
 
 @pytest.mark.parametrize("name", ["initvals", "var_names", "step"])

@@ -55,6 +55,17 @@ def test_a_left_to_right_chain_does_not_start_again_after_a_gap(stages):
         left_to_right(stages, transition="~ lag(y, 1)")
 
 
+def test_a_move_fixed_at_zero_counts_as_forbidden(plain):
+    def fit(**options):
+        return nhms.Model(plain, regimes=2, emission=nhms.Normal("y ~ 1"), **options).fit()
+
+    by_fixing = fit(fixed={"transition": [[np.nan, np.nan], [0, 1]]})
+    forbidding = fit(transition=nhms.Logit(allowed=[[1, 1], [0, 1]]))
+    assert by_fixing.smoothed().loc[0, 1] == 0
+    assert by_fixing.loglik == pytest.approx(forbidding.loglik)
+    assert by_fixing.n_params == forbidding.n_params == 5
+
+
 def test_a_formula_can_apply_to_chosen_moves(plain):
     def fit_with(*formula, **options):
         transition = nhms.Logit(*formula, **options)
@@ -116,7 +127,9 @@ def test_an_offset_has_the_coefficient_one(plain):
         ({"transition": nhms.Logit(allowed=np.tri(2)), "initial": "stationary"}, "recur"),
         ({"initial": "steady"}, "initial must be"),
         ({"initial": [0.5, 0.6]}, "sum to 1"),
+        ({"initial": ["a", "b"]}, "initial must be"),
         ({"initial": 2}, "no regime"),
+        ({"fixed": [1, 2]}, "fixed must be a dict"),
         ({"fixed": {"sigma": 1}}, "fixed= names 'sigma'"),
         ({"fixed": {"y_sigma": -1}}, "outside its range"),
         ({"fixed": {"transition": [[0.9, np.nan], [np.nan, np.nan]]}}, "whole rows"),

@@ -1,5 +1,6 @@
 """Between draws of the coefficients and the groups that ArviZ reads."""
 
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -31,6 +32,19 @@ def posterior_group(effects: Effects, draws: np.ndarray) -> xr.Dataset:
         elif block.is_free and not is_plain(block):
             group[variable_name(block)] = dims, block.shaped(coefs)
     return group
+
+
+def expect_constants(group: xr.Dataset) -> None:
+    """If some entries are fixed, let ArviZ give them a NaN for R-hat without a warning as well.
+
+    It divides zero by zero there. Storing NaN instead would spoil ``arviz.loo``, which averages
+    the effective sample size over all entries.
+    """
+    if any(
+        (values == values.isel(chain=0, draw=0)).all(SAMPLE_DIMS).any() for values in group.values()
+    ):
+        module = r"arviz_stats\.base\.diagnostics"
+        warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning, module)
 
 
 def read_draws(effects: Effects, group: xr.Dataset) -> np.ndarray:

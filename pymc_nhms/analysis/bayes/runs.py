@@ -8,7 +8,7 @@ import xarray as xr
 from pymc_nhms.analysis.bayes import summary
 from pymc_nhms.analysis.bayes.groups import to_idata
 from pymc_nhms.inference.bayes import variational
-from pymc_nhms.inference.bayes.diagnosis import weigh_modes
+from pymc_nhms.inference.bayes.diagnosis import collapse_in, weigh_modes
 from pymc_nhms.inference.bayes.labels import aligned
 from pymc_nhms.inference.bayes.nuts import run_nuts
 from pymc_nhms.inference.bayes.target import Target
@@ -18,6 +18,7 @@ from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
 
 NUTS, VARIATIONAL = "nuts", "variational"
+_FEWER = "consider fewer regimes."
 
 
 def by_nuts(
@@ -38,19 +39,25 @@ def by_nuts(
     if not effects:
         is_doubtful = table["r_hat"].max() > summary.MOST_R_HAT
         modes = weigh_modes(problem, prior, optima, draws, is_doubtful, renumber)
-        messages = [*messages, summary.modes_message(effects, modes, table), _collapse(optima[0])]
+        messages = [*messages, summary.modes_message(effects, modes, table)]
+        fault = collapse_in(problem, flat)
+        messages.append(_collapse(optima[0]) or (fault and f"In the draws {fault}: {_FEWER}"))
     groups["posterior"].attrs |= {"method": NUTS, "message": " ".join(filter(None, messages))}
     return to_idata(problem, effects, draws, groups)
 
 
 def by_variational_em(
-    problem: Problem, prior: Prior, mode: Optimum, draws: int, **options: Any
+    problem: Problem, prior: Prior, optima: Sequence[Optimum], draws: int, **options: Any
 ) -> xr.DataTree:
-    """Approximate the posterior around ``mode``. The bound's course is the group ``bound``."""
-    coefs, values, converged = variational.approximate(problem, prior, mode.coefs, draws, **options)
+    """Approximate the posterior around its best modes. ``bound`` is the heaviest one's course."""
+    mode = optima[0]
+    coefs, components = variational.approximate(problem, prior, optima, draws, **options)
+    if len(components) > 1:
+        coefs = aligned(problem, prior, coefs, mode.coefs, renumber=True)
+    converged = all(component.converged for component in components)
     stalled = "" if converged else "The evidence bound was still rising: raise max_iter."
     attrs = {"method": VARIATIONAL, "message": " ".join(filter(None, [stalled, _collapse(mode)]))}
-    bound = xr.Dataset({"bound": ("iteration", values)})
+    bound = xr.Dataset({"bound": ("iteration", components[0].bound)})
     groups = {"posterior": xr.Dataset(attrs=attrs), "bound": bound}
     return to_idata(problem, prior.effects, coefs[None], groups)
 
@@ -58,4 +65,4 @@ def by_variational_em(
 def _collapse(mode: Optimum) -> str:
     if mode.status != COLLAPSED:
         return ""
-    return f"At the best mode {mode.problem}: consider fewer regimes."
+    return f"At the best mode {mode.problem}: {_FEWER}"

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from pymc_nhms.inference.bayes.mode import PosteriorClimber, laplace_axes
+from pymc_nhms.inference.bayes.mode import PosteriorClimber, laplace_axes, with_rivals
 from pymc_nhms.inference.climb import ROUGH, Optimum
 from pymc_nhms.inference.estimate import numbered
-from pymc_nhms.inference.verdict import REGULAR
+from pymc_nhms.inference.search import SAME_OPTIMUM
+from pymc_nhms.inference.verdict import collapse, regime_rows
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
 
 _PROBES_PER_CHAIN = 10
-_SAME_MODE = 0.02
+_DRAWS_FOR_ROWS = 40
 # A mode this far below the best in log density is not weighed.
 _FAR_BELOW = 10.0
 # A mode matters from this share of the posterior.
@@ -44,9 +45,8 @@ def weigh_modes(
 
     Unless ``always``, return none if the first of ``optima`` has no rival.
     """
-    likelihood, climber, best = Likelihood(problem), PosteriorClimber(prior), optima[0]
-    known = [best, *(o for o in optima[1:] if o.status == REGULAR and o.converged)]
-    known = [optimum for optimum in known if optimum.value > best.value - _FAR_BELOW]
+    likelihood, climber = Likelihood(problem), PosteriorClimber(prior)
+    known = with_rivals(optima, _FAR_BELOW)
     if len(known) == 1 and not always:
         return []
     probes = draws[:, np.linspace(0, draws.shape[1] - 1, _PROBES_PER_CHAIN).astype(int)]
@@ -56,7 +56,7 @@ def weigh_modes(
         if found is None:
             continue
         same = [
-            n for n, optimum in enumerate(known) if abs(optimum.value - found.value) < _SAME_MODE
+            n for n, optimum in enumerate(known) if abs(optimum.value - found.value) < SAME_OPTIMUM
         ]
         ends[place] = same[0] if same else len(known)
         known += [] if same else [found]
@@ -72,3 +72,11 @@ def weigh_modes(
         Mode(optimum.coefs, optimum.value, mass, (ends == number).mean(axis=1))
         for number, (optimum, mass) in enumerate(zip(known, masses, strict=True))
     ]
+
+
+def collapse_in(problem: Problem, draws: np.ndarray) -> str:
+    """Say how a regime has collapsed in ``draws`` (n, size), as chains can far from any mode."""
+    likelihood, some = Likelihood(problem), draws[:: -(-len(draws) // _DRAWS_FOR_ROWS)]
+    rows = np.mean([regime_rows(likelihood, likelihood.smoothed(coefs)) for coefs in some], axis=0)
+    fault, is_excusable = collapse(problem.spec, np.median(draws, axis=0), rows)
+    return "" if is_excusable else fault

@@ -1,5 +1,6 @@
 """The mode of the posterior, and the normal approximation there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,6 +34,13 @@ class PosteriorClimber:
             # Steeper slopes would raise the likelihood, but the prior holds them.
             return replace(found, status=REGULAR, problem="")
         return found
+
+
+def with_rivals(optima: Sequence[Optimum], margin: float) -> list[Optimum]:
+    """Return the first mode, and the regular ones less than ``margin`` below it in log density."""
+    best, *others = optima
+    regular = (o for o in others if o.status == REGULAR and o.converged)
+    return [best, *(o for o in regular if o.value > best.value - margin)]
 
 
 def laplace_axes(likelihood: Likelihood, prior: Prior, coefs: np.ndarray) -> np.ndarray:

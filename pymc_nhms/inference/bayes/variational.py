@@ -4,20 +4,28 @@ Means over the parameters are taken on one fixed set of points, so the evidence 
 function. The regime step maximises it exactly, and a parameter step is taken only if it gains.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 from scipy.stats import ortho_group
 
-from pymc_nhms.inference.bayes.mode import laplace_axes, whitened
+from pymc_nhms.inference.bayes.mode import laplace_axes, whitened, with_rivals
 from pymc_nhms.inference.bayes.space import Space
+from pymc_nhms.inference.climb import Optimum
 from pymc_nhms.inference.expectation import CompleteData, Path
+from pymc_nhms.inference.search import SAME_OPTIMUM
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
 
 _LEAST_GAIN = 1e-4
 _HALVINGS = 8
+# In log density. Far lower modes mostly have an idle regime, which no normal describes.
+_RIVALS_WITHIN = 3.0
+_MOST_COMPONENTS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,26 +95,54 @@ def maximise_bound(bound: Bound, normal: Normal, max_iter: int) -> tuple[Normal,
     return normal, values, False
 
 
+class Component(NamedTuple):
+    """The normal around one mode, the ``bound`` at each iteration, and whether it levelled off."""
+
+    normal: Normal
+    bound: list[float]
+    converged: bool
+
+
+def _component(
+    problem: Problem, space: Space, mode: np.ndarray, widen: bool, max_iter: int
+) -> Component:
+    """Maximise the bound from ``mode``.
+
+    Independence of the regimes makes the normal too narrow. With ``widen``, it takes its covariance
+    from the curvature of the posterior itself, in the directions where that is wider.
+    """
+    laplace = Normal(*space.locate(mode, laplace_axes(Likelihood(problem), space.prior, mode)))
+    normal, values, converged = maximise_bound(Bound(problem, space), laplace, max_iter)
+    if widen:
+        _, ratios, turn = np.linalg.svd(
+            np.linalg.solve(normal.directions.T, laplace.directions.T).T
+        )
+        normal = Normal(normal.mean, np.maximum(ratios, 1)[:, None] * turn @ normal.directions)
+    return Component(normal, values, converged)
+
+
 def approximate(
     problem: Problem,
     prior: Prior,
-    mode: np.ndarray,
+    optima: Sequence[Optimum],
     draws: int,
     widen: bool,
     max_iter: int,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, list[float], bool]:
-    """Return coefficients (draws, size), the bound at each iteration, and whether it converged.
+) -> tuple[np.ndarray, list[Component]]:
+    """Return coefficients (draws, size) from a mixture, and its components, the heaviest first.
 
-    Independence of the regimes makes the normal too narrow. With ``widen``, the draws take their
-    covariance from the curvature of the posterior itself, in the directions where that is wider.
+    There is one for the first of ``optima`` and for each rival. Weights in proportion to the
+    exponentials of their bounds give the mixture its highest bound, if they do not overlap.
     """
-    space = Space(prior)
-    laplace = Normal(*space.locate(mode, laplace_axes(Likelihood(problem), prior, mode)))
-    normal, values, converged = maximise_bound(Bound(problem, space), laplace, max_iter)
-    directions = normal.directions
-    if widen:
-        _, ratios, turn = np.linalg.svd(np.linalg.solve(directions.T, laplace.directions.T).T)
-        directions = np.maximum(ratios, 1)[:, None] * turn @ directions
-    points = normal.mean + rng.standard_normal((draws, space.size)) @ directions
-    return space.to_coefs(points)[0], values, converged
+    space, components = Space(prior), list[Component]()
+    for mode in with_rivals(optima, _RIVALS_WITHIN)[:_MOST_COMPONENTS]:
+        found = _component(problem, space, mode.coefs, widen, max_iter)
+        if all(abs(found.bound[-1] - known.bound[-1]) > SAME_OPTIMUM for known in components):
+            components.append(found)
+    components.sort(key=lambda component: -component.bound[-1])
+    points = rng.standard_normal((draws, space.size))
+    owners = rng.choice(len(components), draws, p=softmax([c.bound[-1] for c in components]))
+    for number, (normal, *_) in enumerate(components):
+        points[owners == number] = normal.mean + points[owners == number] @ normal.directions
+    return space.to_coefs(points)[0], components

@@ -37,10 +37,30 @@ def test_the_bound_rises_and_stays_below_the_evidence(plain):
 
 
 def test_widening_undoes_the_narrowness(lynx_model):
-    narrow, wide = (lynx_model.approximate(2000, widen=w, seed=0).summary() for w in (False, True))
-    curvature = lynx_model.fit("map").summary()["se"]
+    mode = lynx_model.fit("map")
+    narrow, wide = (
+        lynx_model.approximate(2000, start=mode.params, widen=widen, seed=0).summary()
+        for widen in (False, True)
+    )
+    curvature = mode.summary()["se"]
     assert (narrow["se"] / curvature).min() < 0.75
     assert (wide["se"] / curvature).between(0.9, 1.3).all()
+
+
+def test_two_modes_get_their_shares_of_the_mass():
+    """A regime of unknown mean can hold either of two clusters; a wide one holds the rest."""
+    noise = stats.norm.ppf(np.linspace(0.05, 0.95, 10), scale=0.3)
+    y = np.concatenate([noise - 3, noise + 2.8])
+    fixed = {"y_mu": [np.nan, 0], "y_sigma": [0.3, 3], "transition": 0.5}
+    model = nhms.Model(
+        {"y": y}, regimes=2, emission=nhms.Normal("y ~ 1"), fixed=fixed,
+        priors={"y_mu": pm.Normal.dist(0, 3)},
+    )  # fmt: skip
+    mu = np.linspace(-6, 6, 2400)
+    mixed = stats.norm.pdf(y, mu[:, None], 0.3) + stats.norm.pdf(y, 0, 3)
+    density = mixed.prod(axis=1) * stats.norm.pdf(mu, 0, 3)
+    draws = model.approximate(4000, seed=0).params["y_mu"].sel(regime=0)
+    assert (draws > 0).mean() == pytest.approx(density[mu > 0].sum() / density.sum(), abs=0.03)
 
 
 def test_stopping_early_is_reported(lynx_model):
