@@ -351,6 +351,13 @@ def test_a_file_must_hold_all_its_data(saved, change):
         nhms.load(saved)
 
 
+def test_a_number_too_long_to_write_out_is_refused(saved):
+    endless = {"decimal": "1e99999"}
+    edit(saved, lambda header, file: header["fit"]["optima"][0].update(starts=endless))
+    with pytest.raises(ValueError, match="out of range"):
+        nhms.load(saved)
+
+
 def places(value):
     """Yield each (container, key) of nested JSON."""
     for key in value if isinstance(value, dict) else range(len(value)):

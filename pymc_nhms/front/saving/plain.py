@@ -13,6 +13,8 @@ import pandas as pd
 import xarray as xr
 from pandas.tseries.frequencies import to_offset
 
+_MOST_DIGITS = 1000
+
 
 def encode(value: Any) -> Any:
     """Return ``value`` in a form that strict JSON holds exactly."""
@@ -87,12 +89,20 @@ def _timestamp(ticks: int, unit: Any, zone: dt.tzinfo | None) -> pd.Timestamp:
     return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(zone)
 
 
+def _decimal(text: str) -> Decimal:
+    number = Decimal(text)
+    # A few characters can stand for an integer that would take hours to write out.
+    if abs(number.adjusted()) > _MOST_DIGITS:
+        raise ValueError(f"it holds the number {text:.40}, which is out of range")
+    return number
+
+
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "tuple": tuple,
     "dict": dict,
     "bytes": bytes.fromhex,
-    "decimal": Decimal,
+    "decimal": _decimal,
     "uuid": UUID,
     "labelled": lambda parts: xr.DataArray(parts[0], dims=parts[1], coords=parts[2]),
     "interval": lambda parts: pd.Interval(*parts),

@@ -1,6 +1,5 @@
 """A formula's right-hand side, fitted to a table: its columns on any rows."""
 
-import ast
 import copy
 import itertools
 import math
@@ -14,7 +13,13 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import TreatmentContrasts
 
-from pymc_nhms.model.formulas.expressions import Expression, Source, function_name, options_of
+from pymc_nhms.model.formulas.expressions import (
+    Expression,
+    Source,
+    declared_factor,
+    function_name,
+    options_of,
+)
 from pymc_nhms.model.formulas.parsing import INTERCEPT, Factor, Formula
 from pymc_nhms.model.limits import MAX_TERMS, check_array
 from pymc_nhms.model.tables import Table
@@ -35,7 +40,7 @@ class Encoder:
         if not self.inputs:
             raise ValueError(f"The term {self.text} uses no column of the table.")
         value = self.value(source)
-        declared = next((n for n in ast.walk(factor.tree) if function_name(n) == "C"), None)
+        declared = declared_factor(factor.tree)
         if declared is not None or isinstance(value, pd.Categorical):
             self._fit_levels(value, declared)
         self._width = len(value) if np.ndim(value) == 2 else 1
@@ -44,13 +49,18 @@ class Encoder:
         )
 
     def _fit_levels(self, value: Any, declared: Any) -> None:
+        if np.ndim(value) != 1:
+            raise ValueError(f"{self.text}: C takes one column, not a spline or a polynomial.")
         labels = pd.Categorical(value).remove_unused_categories()
         is_text = pd.api.types.is_string_dtype(labels.categories)
         too_many = len(labels.categories) > _MOST_IMPLICIT_LEVELS
         if declared is None and is_text and (too_many or looks_numeric(labels)):
             raise text_for_numbers(min(self.inputs)[0], labels)
         args, keywords = options_of(declared) if declared else ([], {})
-        self.levels = pd.Index(keywords.pop("levels", labels.categories))
+        wanted = keywords.pop("levels", labels.categories)
+        if np.ndim(np.array(wanted, object)) != 1 or len(set(map(repr, wanted))) < len(wanted):
+            raise ValueError(f"{self.text}: levels= must list each level once.")
+        self.levels = pd.Index(wanted)
         if len(self.levels) > MAX_TERMS:
             raise ValueError(
                 f"{self.text} has {len(self.levels)} levels; the limit is {MAX_TERMS}."
@@ -67,7 +77,12 @@ class Encoder:
         levels = list(self.levels)
         self._codings = {}
         for reduced in (False, True):
-            coding = contrasts.get_coding_matrix(levels, reduced_rank=reduced)
+            try:
+                coding = contrasts.get_coding_matrix(levels, reduced_rank=reduced)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"Cannot code {self.text}, of the levels {levels[:12]}: {error}"
+                ) from None
             pattern = contrasts.get_factor_format(levels, reduced_rank=reduced)
             names = [pattern.format(name=self.text, field=field) for field in coding.columns]
             self._codings[reduced] = names, coding.to_numpy(float).T

@@ -1,6 +1,7 @@
 """The Python-like expressions inside a formula: what they may hold, and their values."""
 
 import ast
+import inspect
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import pandas as pd
 from formulaic import transforms
 from formulaic.transforms.contrasts import ContrastsRegistry
 
-from pymc_nhms.model.limits import MAX_ROWS, MAX_TERMS
+from pymc_nhms.model.limits import MAX_DEGREE, MAX_ROWS, MAX_TERMS, check_array
 from pymc_nhms.model.tables.columns import text_for_numbers
 
 type Source = Callable[[str, int], Any]
@@ -43,6 +44,18 @@ def _dotted(node: ast.expr) -> str:
 def function_name(node: ast.AST) -> str | None:
     """Return the name of the function that ``node`` calls, if it is a call."""
     return _dotted(node.func) if isinstance(node, ast.Call) else None
+
+
+def declared_factor(node: ast.expr) -> ast.Call | None:
+    """Return the call of ``C`` that makes ``node`` a factor. Only lags may stand around it."""
+    outer: Any = node
+    while function_name(outer) == "lag":
+        outer = outer.args[0]
+    if any(function_name(inner) == "C" and inner is not outer for inner in ast.walk(outer)):
+        raise ValueError(
+            f"In {ast.unparse(node)}, C(...) is no number. For a product, write a:C(b)."
+        )
+    return outer if function_name(outer) == "C" else None
 
 
 def lag_of(call: ast.Call) -> int:
@@ -163,11 +176,16 @@ def _transform(name: str, x: Any, args: list, keywords: dict[str, Any], state: d
             fitted = transforms.center if name == "center" else transforms.scale
             fitted(x, *args, **keywords, _state=state)
         return (x - (state["center"] or 0.0)) / (state["scale"] or 1.0)
-    sizes = [*args[:1], keywords.get("df"), keywords.get("degree")]
-    if any(isinstance(size, int | float) and size > MAX_TERMS for size in sizes):
-        raise ValueError(f"{name} may have at most {MAX_TERMS} columns.")
+    if np.ndim(x) != 1:
+        raise ValueError(f"{name} takes one column.")
+    transform = transforms.TRANSFORMS[name]
+    given = inspect.signature(transform).bind(x, *args, **keywords).arguments
+    sizes = [given.get("df") or 0, given.get("degree") or 0, np.size(given.get("knots"))]
+    if max(sizes) > MAX_TERMS or sizes[1] > MAX_DEGREE:
+        raise ValueError(f"{name} may have at most {MAX_TERMS} columns and degree {MAX_DEGREE}.")
+    check_array(f"The columns of {name}", max(sizes), len(x))
     if name == "bs":
         # Forecasts leave the fitted range, where a cubic would run away: hold the end value.
         keywords = {"extrapolation": "clip", **keywords}
-    basis = transforms.TRANSFORMS[name](x, *args, **keywords, _state=state)
+    basis = transform(x, *args, **keywords, _state=state)
     return np.asarray(basis).T if name == "poly" else np.array(list(basis.values()))
