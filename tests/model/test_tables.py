@@ -176,7 +176,7 @@ def read_back(data, write=None, **read):
         (lambda d: d.assign(x=d.x.astype(object).mask(d.x > 2, "n/a")), {}, "'x' .* 'n/a'"),
         (lambda d: d.assign(x=[f"{i} mm" for i in d.index]), {}, "'x' holds text"),
         (lambda d: d.assign(x=d.truth.map({0: "clay", 1: "Clay."})), {}, "'x' holds both"),
-        (lambda d: d.assign(g=d.truth.map({0: "\xe9", 1: "e\u0301"})), {"sequence": "g"}, "both"),
+        (lambda d: d.assign(g=d.truth.map({0: "\xe9", 1: "e\u0301"})), {"sequence": "g"}, "u0301"),
         (lambda d: d.assign(x=DAYS), {}, "'x' holds datetime"),
         (lambda d: d.assign(x=d.x.mask(d.index == 7, np.inf)), {}, "'x' is infinite at row 7"),
         (lambda d: d.assign(y=np.nan), {}, "'y' is missing on all"),

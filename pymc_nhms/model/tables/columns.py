@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -44,9 +45,11 @@ def read_labels(values: pd.Series) -> pd.Series:
     plain = distinct.str.normalize("NFKC").str.casefold().str.rstrip(".")
     if plain.duplicated().any():
         first, second = distinct[plain == plain[plain.duplicated()].iloc[0]].iloc[:2]
+        # An accent that is encoded in two ways looks the same in both.
+        show = ascii if normalize("NFC", first) == normalize("NFC", second) else repr
         raise ValueError(
-            f"Column {values.name!r} holds both {first!r} and {second!r}. Spell them alike or, if "
-            "they really differ, convert the column with astype('category')."
+            f"Column {values.name!r} holds both {show(first)} and {show(second)}. Spell them alike "
+            "or, if they really differ, convert the column with astype('category')."
         )
     return labels
 

@@ -9,7 +9,7 @@ from pandas.api import types
 
 from pymc_nhms.model.tables.columns import strip_text
 
-_DAY_AND_MONTH = r"(?<![\d:])(?<!\d[-/.])(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+\d{4}\b"
+_DAY_AND_MONTH = r"(?<![\d:])(?<!\d[-/.])(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4})\b"
 _FULL_YEAR = r"(?:^|[^\d+])\d{4}(?:\d{4}|\d{6}|\d{8}|\d{10})?(?:\D|$)"
 _UTC_OFFSET = r":\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d)$"
 _QUARTER = r"\d{4}-?[Qq][1-4]"
@@ -32,14 +32,14 @@ def read_times(values: pd.Series) -> pd.Index:
         return _read_numbers(values.to_numpy(np.int64 if kind == "integer" else float), values.name)
     if kind in {"period", "timedelta", "timedelta64"}:
         return pd.Index(values.infer_objects())
-    options = {}
+    utc = False
     if kind == "string":
         values = strip_text(values)
         if values.str.fullmatch(_QUARTER).all():
             return pd.PeriodIndex(values, freq="Q", name=values.name)
-        options = _how_to_read(values.drop_duplicates())
+        utc, values = _has_several_offsets(values), _year_first(values)
     try:
-        return pd.DatetimeIndex(pd.to_datetime(values, format="mixed", **options))
+        return pd.DatetimeIndex(pd.to_datetime(values, format="mixed", utc=utc))
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(
             f"The time column {values.name!r} holds neither numbers nor dates ({error}). Convert "
@@ -66,10 +66,17 @@ def _read_numbers(numbers: np.ndarray, name: Any) -> pd.Index:
     return pd.Index(numbers, name=name)
 
 
-def _how_to_read(texts: pd.Series) -> dict[str, Any]:
-    """Return the arguments of ``pandas.to_datetime``, which must be left nothing to guess."""
+def _has_several_offsets(texts: pd.Series) -> bool:
+    """Tell whether the offsets change, as with daylight saving, so that only UTC holds them all."""
+    offsets = texts.drop_duplicates().str.extract(_UTC_OFFSET)[0]
+    return bool(offsets.notna().all()) and offsets.nunique() > 1
+
+
+def _year_first(values: pd.Series) -> pd.Series:
+    """Return dates that leave ``pandas.to_datetime`` nothing to guess, and that it reads fast."""
+    texts = values.drop_duplicates()
     fields = texts.str.extract(_DAY_AND_MONTH).dropna()
-    day_first, month_first = (fields.astype(int) > 12).any()
+    day_first, month_first = (fields[[0, 1]].astype(int) > 12).any()
     is_clear = fields.empty or (day_first != month_first and len(fields) == len(texts))
     has_year = texts.str.contains(_FULL_YEAR)
     if not (is_clear and has_year.all()):
@@ -79,9 +86,9 @@ def _how_to_read(texts: pd.Series) -> dict[str, Any]:
             "year could be read in more than one way, or not at all. Convert it with "
             "pandas.to_datetime(column, format=...) or pandas.to_numeric."
         )
-    # Offsets change with daylight saving, and only UTC can hold them all.
-    offsets = texts.str.extract(_UTC_OFFSET)[0]
-    return {"dayfirst": bool(day_first), "utc": offsets.notna().all() and offsets.nunique() > 1}
+    if fields.empty:
+        return values
+    return values.str.replace(_DAY_AND_MONTH, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
 
 
 def _ticks(times: pd.Index) -> np.ndarray:
