@@ -14,7 +14,7 @@ from pymc_nhms.inference.search import Climber
 from pymc_nhms.inference.workers import gather
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import check_array, check_count
+from pymc_nhms.model.limits import MAX_REPLICATES, check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.tables import Column
 
@@ -92,6 +92,8 @@ def over_replicates[R](
 ) -> list[R]:
     """Return ``work(replicate)`` for ``n`` data sets drawn at ``coefs`` (size,) on these rows."""
     n = check_count("n", n)
+    if n > MAX_REPLICATES:
+        raise ValueError(f"{n:,} replicates are more than the limit of {MAX_REPLICATES:,}.")
     check_array("The replicates", n, len(coefs))
     size = int(np.clip(min(_STEPS_IN_BATCH // len(problem.table), n // 8), 1, _LARGEST_BATCH))
     sizes = np.diff(np.arange(0, n, size), append=n).tolist()

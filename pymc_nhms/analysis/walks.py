@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from scipy.special import expit, softmax
 
-from pymc_nhms.model.limits import MAX_ROWS, check_count
+from pymc_nhms.model.limits import MAX_ROWS, MAX_STATES, check_count
 from pymc_nhms.model.transitions.environment import grid_logits, grid_nodes
 
 _CONTINUOUS = "logit_mean", "logit_sd", "correlation"
@@ -27,6 +27,8 @@ class Sites(NamedTuple):
 def checked_support(support: Any) -> np.ndarray:
     """Return the probabilities of a step to the right, which must be distinct."""
     values = np.atleast_1d(np.asarray(support, float))
+    if values.size > MAX_STATES:
+        raise ValueError(f"support has {values.size:,} values; the limit is {MAX_STATES:,}.")
     is_inside = values.ndim == 1 and len(values) and ((values > 0) & (values < 1)).all()
     if not is_inside or len(np.unique(values)) < len(values):
         raise ValueError(f"support must hold different numbers between 0 and 1, not {support!r}.")

@@ -30,6 +30,8 @@ def require(table: Table, inputs: Inputs, rows: np.ndarray, responses: list[str]
     advice = f"Pass its values in data=, as a column {name!r}."
     if name in responses:
         advice = "Give the value, or use rows that do not follow a gap in the response."
+    if table.positions[row] < lag and table.sequences is not None:
+        advice = "That sequence is too short: pass only the others in data=."
     raise ValueError(
         f"Drawing {table.describe_row(row)} needs {lagged(name, lag)}, which is missing. {advice}"
     )

@@ -21,7 +21,7 @@ from pymc_nhms.inference.estimate import CLIMBERS, estimate
 from pymc_nhms.inference.search import Climber, Search
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.parameters import from_params
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
@@ -233,6 +233,7 @@ class Model(Printable):
         options = sampler_options(
             {"draws": check_count("draws", draws), "random_seed": seed} | options
         )
+        check_array("The draws", options["chains"] or 4, draws, self._prior.effects.layout.size)
         modes = self._modes(self._problem, start).optima
         idata = runs.by_nuts(self._problem, self._prior, modes, start is None, options)
         return self._posterior(idata)
@@ -268,6 +269,7 @@ class Model(Printable):
         """
         self._refuse_effects("approximate")
         draws, max_iter = check_count("draws", draws, 2), check_count("max_iter", max_iter)
+        check_array("The draws", draws, self._problem.spec.layout.size)
         modes, rng = self._modes(self._problem, start).optima, np.random.default_rng(seed)
         options = {"widen": widen, "max_iter": max_iter, "rng": rng}
         idata = runs.by_variational_em(self._problem, self._prior, modes, draws, **options)

@@ -15,6 +15,7 @@ import pandas as pd
 from pymc_nhms.model.blocks import REGIME, TO_REGIME, Block
 from pymc_nhms.model.formulas import Design, Formula, parse_formula, quote
 from pymc_nhms.model.layout import Layout
+from pymc_nhms.model.limits import MAX_TERMS
 from pymc_nhms.model.links import LOG
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
@@ -179,6 +180,8 @@ def _effect(block: Block, group: str, levels: pd.Index) -> Effect:
 
 def _with_indicators(block: Block, effect: Effect) -> Block:
     levels, count = effect.values.levels, len(effect.values.levels)
+    if count > MAX_TERMS:
+        raise ValueError(f"(1 | {effect.group}) has {count:,} levels; the limit is {MAX_TERMS:,}.")
     columns = {effect.group: pd.Categorical(levels, levels)}
     one_each = Table(columns, levels, None, np.arange(count), False)
     formula = parse_formula(f"0 + C({quote(effect.group)})")

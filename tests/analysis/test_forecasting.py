@@ -107,6 +107,14 @@ def test_a_lag_that_has_long_been_missing_is_named():
         by_hand.model(table).at(PARAMS).forecast(data={"x": [1.0]})
 
 
+def test_a_sequence_shorter_than_the_lags_is_named_and_can_be_left_out():
+    table = by_hand.table(40).assign(site=["a"] * 39 + ["b"])
+    fit = by_hand.model(table, sequence="site").at(PARAMS)
+    with pytest.raises(ValueError, match=r"of site b needs lag\(y, 2\).*too short"):
+        fit.forecast(data={"site": ["a", "b"], "x": [0, 0]})
+    assert list(fit.forecast(data={"site": ["a"], "x": [0]})["sequence"]) == ["a"]
+
+
 def test_ninety_percent_intervals_cover_ninety_percent():
     tables = {seed: by_hand.table(20, seed) for seed in range(1500)}
     panel = pd.concat(tables, names=["site", "t"]).reset_index()

@@ -34,7 +34,11 @@ for attempt in [
     lambda: fit.forecast(10**12),
     lambda: fit.forecast(10**6, draws=10**6),
     lambda: fit.validate(draws=10**12),
-    lambda: fit.bootstrap(10**12),
+    lambda: fit.bootstrap(10**8),
+    lambda: fit.model.approximate(10**12),
+    lambda: fit.model.sample(10**12),
+    lambda: model(2_000_000, "y ~ bs(x, df=900)"),
+    lambda: nhms.presets.walk_speed({"support": np.linspace(0.1, 0.9, 10**5), "environment": 1}),
 ]:
     try:
         attempt()
