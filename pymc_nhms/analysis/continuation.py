@@ -10,6 +10,7 @@ import pandas as pd
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Columns
 from pymc_nhms.model.tables import Table, pick, read_table
+from pymc_nhms.model.tables.calendar import is_uneven
 from pymc_nhms.model.tables.editing import (
     append_rows,
     following_rows,
@@ -18,7 +19,6 @@ from pymc_nhms.model.tables.editing import (
 )
 from pymc_nhms.model.tables.frames import as_frame
 from pymc_nhms.model.tables.table import latest_marked
-from pymc_nhms.model.tables.times import is_uneven
 
 # Fewer rows may look evenly spaced by chance, as the weekdays of one week do.
 _ROWS_THAT_SHOW_SPACING = 30

@@ -10,7 +10,7 @@ from pymc_nhms.model.blocks import TO_REGIME, Block
 from pymc_nhms.model.formulas import INTERCEPT
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import count_unscored
-from pymc_nhms.model.tables.times import is_uneven
+from pymc_nhms.model.tables.calendar import is_uneven
 
 # Past this, equations would bury the table that follows them.
 _MOST_EQUATIONS = 60

@@ -13,8 +13,9 @@ from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import plan_steps
 from pymc_nhms.model.tables import Column, Table
+from pymc_nhms.model.tables.calendar import time_grid
 from pymc_nhms.model.tables.columns import missing_column
-from pymc_nhms.model.tables.times import read_times, time_grid
+from pymc_nhms.model.tables.times import read_times
 
 
 @dataclass(frozen=True, eq=False)

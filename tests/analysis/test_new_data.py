@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import pymc_nhms as nhms
-from pymc_nhms.analysis.backtest import crps
+from pymc_nhms.analysis.scoring import crps
 from tests import by_hand
 from tests.by_hand import PARAMS
 

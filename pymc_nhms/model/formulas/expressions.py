@@ -180,7 +180,7 @@ def _transform(name: str, x: Any, args: list, keywords: dict[str, Any], state: d
         raise ValueError(f"{name} takes one column.")
     transform = transforms.TRANSFORMS[name]
     given = inspect.signature(transform).bind(x, *args, **keywords).arguments
-    sizes = [given.get("df") or 0, given.get("degree") or 0, np.size(given.get("knots"))]
+    sizes = [given.get("df") or 0, given.get("degree") or 0, np.size(given.get("knots", 0))]
     if max(sizes) > MAX_TERMS or sizes[1] > MAX_DEGREE:
         raise ValueError(f"{name} may have at most {MAX_TERMS} columns and degree {MAX_DEGREE}.")
     check_array(f"The columns of {name}", max(sizes), len(x))

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.model.limits import MAX_ROWS
+from pymc_nhms.model.tables.calendar import time_grid
 from pymc_nhms.model.tables.columns import missing_column, read_column, read_labels, strip_text
 from pymc_nhms.model.tables.frames import as_frame
 from pymc_nhms.model.tables.table import Table, pick, positions_in
-from pymc_nhms.model.tables.times import holds_times, read_times, time_grid
+from pymc_nhms.model.tables.times import holds_times, read_times
 
 # Squares of larger values overflow.
 _LARGEST_VALUE = 1e150

@@ -1,6 +1,5 @@
-"""The column that orders the rows: reading it, and its spacing."""
+"""Reading the column that orders the rows."""
 
-import datetime as dt
 from typing import Any
 
 import numpy as np
@@ -89,38 +88,3 @@ def _year_first(values: pd.Series) -> pd.Series:
     if fields.empty:
         return values
     return values.str.replace(_DAY_AND_MONTH, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
-
-
-def _ticks(times: pd.Index) -> np.ndarray:
-    """Return times as numbers that are evenly spaced if the times are, by the calendar."""
-    if not isinstance(times, pd.DatetimeIndex):
-        return getattr(times, "asi8", times.to_numpy())
-    clock = times.tz_localize(None)
-    if (clock != clock.normalize()).any():
-        return times.to_numpy("datetime64[us]").astype(np.int64)
-    is_monthly = clock.is_month_end.all() or clock.day.nunique() == 1
-    return clock.to_numpy("datetime64[M]" if is_monthly else "datetime64[D]").astype(np.int64)
-
-
-def is_uneven(times: pd.Index, positions: np.ndarray) -> bool:
-    """Tell whether the gaps between the rows of a sequence differ."""
-    gaps = np.diff(_ticks(times))[positions[1:] > 0]
-    return len(gaps) > 0 and not np.allclose(gaps, gaps[0], rtol=1e-6, atol=0)
-
-
-def time_grid(first: Any, last: Any, freq: Any, limit: int) -> pd.Index:
-    """Return every time from ``first`` to ``last`` in steps of ``freq``."""
-    is_dated = isinstance(first, pd.Timestamp | pd.Period | pd.Timedelta)
-    if is_dated != isinstance(freq, str | pd.offsets.BaseOffset | dt.timedelta):
-        raise ValueError("freq must be a pandas frequency, such as 'D', for dates, else a number.")
-    if isinstance(first, pd.Period):
-        ordinals = time_grid(first.ordinal, last.ordinal, first.freq.n, limit)
-        return pd.PeriodIndex.from_ordinals(ordinals, freq=first.freq)
-    step = pd.tseries.frequencies.to_offset(freq) if is_dated else freq
-    # The second step, since the first only rolls forward if ``first`` is off the grid.
-    stride = (first + 2 * step) - (first + step)
-    if not first + stride > first or (last - first) / stride > limit:
-        raise ValueError(f"freq={freq!r} must be positive and give at most {limit:,} steps.")
-    if isinstance(first, pd.Timestamp):
-        return pd.date_range(first, last, freq=freq)
-    return pd.Index(first + stride * np.arange(round((last - first) / stride) + 1))
