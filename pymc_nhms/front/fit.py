@@ -11,6 +11,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 from pymc_nhms.analysis import report
+from pymc_nhms.analysis.advice import advice
 from pymc_nhms.analysis.bootstrap import bootstrap
 from pymc_nhms.analysis.dynamics import Quantity
 from pymc_nhms.analysis.information import Covariance, observed_covariance
@@ -36,12 +37,6 @@ _TITLES = {
     "em": "Maximum likelihood by EM",
     "map": "Maximum a posteriori",
     "given": "Given parameters",
-}
-_ADVICE = {
-    verdict.COLLAPSED: "No regular optimum was found. Use fewer regimes, share the scale, or fit "
-    "with priors (method='map').",
-    verdict.THRESHOLD_LIMIT: "The regime is a threshold of the terms, so the slopes have no "
-    "estimate or standard error. Use Threshold, or fit with priors (method='map').",
 }
 
 
@@ -99,10 +94,9 @@ class Fit(Result, Printable):
         if not problem:
             return ""
         opening = "Not converged" if self.status == verdict.REGULAR else self.status.capitalize()
-        advice = [_ADVICE.get(self.status, "")]
-        if self.status == verdict.COLLAPSED:
-            advice += dict.fromkeys(f.collapse_advice for f in self._problem.spec.needs.families)
-        return " ".join([f"{opening}: {problem}.", *filter(None, advice)])
+        problem += ". No regular optimum was found" if self.status == verdict.COLLAPSED else ""
+        remedy = advice(self._problem.spec, self.status, has_priors=self.method == "map")
+        return f"{opening}: {problem}. {remedy}".rstrip()
 
     @cached_property
     def optima(self) -> pd.DataFrame:

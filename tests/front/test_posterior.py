@@ -72,6 +72,13 @@ def test_chains_that_give_a_regime_to_one_outlier_say_so(plain):
         outlier.sample(500, chains=2, **QUIET)
 
 
+@pytest.mark.parametrize("estimate", [lambda m: m.fit("map"), lambda m: m.approximate(10)])
+def test_a_collapse_under_priors_is_not_sent_back_to_priors(estimate):
+    y = np.concatenate([np.zeros(50), np.random.default_rng(0).normal(5, 1, 50)])
+    with pytest.warns(nhms.FitWarning, match="scale of regime 0 runs to zero.*tighten the priors"):
+        assert not estimate(two_levels({"y": y})).converged
+
+
 def test_a_posterior_is_rebuilt_from_its_idata(long, posterior):
     pd.testing.assert_frame_equal(Posterior(long, posterior.idata).summary(), posterior.summary())
     assert "NUTS; 2 chain(s) of 800 draws" in repr(posterior)

@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from pymc_nhms.analysis.advice import advice
 from pymc_nhms.analysis.bayes import summary
 from pymc_nhms.analysis.bayes.groups import to_idata
 from pymc_nhms.inference.bayes import variational
@@ -18,7 +19,6 @@ from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
 
 NUTS, VARIATIONAL = "nuts", "variational"
-_FEWER = "consider fewer regimes."
 
 
 def by_nuts(
@@ -40,8 +40,7 @@ def by_nuts(
         is_doubtful = table["r_hat"].max() > summary.MOST_R_HAT
         modes = weigh_modes(problem, prior, optima, draws, is_doubtful, renumber)
         messages = [*messages, summary.modes_message(effects, modes, table)]
-        fault = collapse_in(problem, flat)
-        messages.append(_collapse(optima[0]) or (fault and f"In the draws {fault}: {_FEWER}"))
+        messages.append(_collapse(problem, optima[0], collapse_in(problem, flat)))
     groups["posterior"].attrs |= {"method": NUTS, "message": " ".join(filter(None, messages))}
     return to_idata(problem, effects, draws, groups)
 
@@ -55,14 +54,16 @@ def by_variational_em(
     if len(components) > 1:
         coefs = aligned(problem, prior, coefs, mode.coefs, renumber=True)
     converged = all(component.converged for component in components)
+    fault = _collapse(problem, mode)
     stalled = "" if converged else "The evidence bound was still rising: raise max_iter."
-    attrs = {"method": VARIATIONAL, "message": " ".join(filter(None, [stalled, _collapse(mode)]))}
+    attrs = {"method": VARIATIONAL, "message": " ".join(filter(None, [stalled, fault]))}
     bound = xr.Dataset({"bound": ("iteration", components[0].bound)})
     groups = {"posterior": xr.Dataset(attrs=attrs), "bound": bound}
     return to_idata(problem, prior.effects, coefs[None], groups)
 
 
-def _collapse(mode: Optimum) -> str:
-    if mode.status != COLLAPSED:
-        return ""
-    return f"At the best mode {mode.problem}: {_FEWER}"
+def _collapse(problem: Problem, mode: Optimum, in_draws: str = "") -> str:
+    remedy = advice(problem.spec, COLLAPSED, has_priors=True)
+    if mode.status == COLLAPSED:
+        return f"At the best mode {mode.problem}. {remedy}"
+    return in_draws and f"In the draws {in_draws}. {remedy}"
