@@ -115,6 +115,14 @@ def test_a_sequence_shorter_than_the_lags_is_named_and_can_be_left_out():
     assert list(fit.forecast(data={"site": ["a"], "x": [0]})["sequence"]) == ["a"]
 
 
+def test_a_summary_replaces_no_response(plain):
+    fit = hmm(plain.assign(y_mean=plain["x"]), "y + y_mean ~ 1").at(
+        {"mu": 0, "sigma": 1, "transition": MOVES}
+    )
+    with pytest.raises(ValueError, match="would replace the response 'y_mean'"):
+        fit.forecast(1, summary=True)
+
+
 def test_ninety_percent_intervals_cover_ninety_percent():
     tables = {seed: by_hand.table(20, seed) for seed in range(1500)}
     panel = pd.concat(tables, names=["site", "t"]).reset_index()

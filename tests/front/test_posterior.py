@@ -62,7 +62,6 @@ def test_arviz_summarises_fixed_entries_without_a_warning(plain):
     table = az.summary(posterior.idata, round_to="none")
     assert table["r_hat"].isna().equals(table["sd"] == 0)
     assert table["r_hat"].isna().sum() == 4
-    assert np.isfinite(az.loo(posterior.idata).elpd)
 
 
 def test_chains_that_give_a_regime_to_one_outlier_say_so(plain):

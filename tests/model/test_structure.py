@@ -138,3 +138,10 @@ def test_an_offset_has_the_coefficient_one(plain):
 def test_bad_arguments_are_named(plain, options, message):
     with pytest.raises(ValueError, match=message):
         nhms.Model(plain, **{"regimes": 2, "emission": nhms.Normal("y ~ 1")} | options).fit()
+
+
+def test_bad_questions_to_a_fit_are_named(lynx_fit):
+    with pytest.raises(ValueError, match="rows 0 to 0, not 3"):
+        lynx_fit.optimum(3)
+    with pytest.raises(ValueError, match="level must lie"):
+        lynx_fit.summary("95%")
