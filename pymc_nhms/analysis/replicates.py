@@ -14,7 +14,7 @@ from pymc_nhms.inference.search import Climber
 from pymc_nhms.inference.workers import gather
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import check_array, check_count
+from pymc_nhms.model.limits import MAX_REPLICATES, check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.tables import Column
 
@@ -72,9 +72,8 @@ class Replicate:
         if spec.regimes == 1 or problem.evidence is not None or spec.initial.rule >= 0:
             return coefs
         truth = self.regimes[problem.steps.rows] == np.arange(spec.regimes)[:, None]
-        overlap = truth @ Likelihood(problem).smoothed(coefs).T
-        by_regime = overlap.reshape(spec.regimes, -1, spec.regimes).sum(axis=1)
-        _, order = linear_sum_assignment(np.nan_to_num(by_regime), maximize=True)
+        overlap = truth @ spec.by_regime(Likelihood(problem).smoothed(coefs)).T
+        _, order = linear_sum_assignment(np.nan_to_num(overlap), maximize=True)
         is_moved = (order != np.arange(spec.regimes)).any()
         is_allowed = is_moved and spec.layout.is_symmetric(order)
         return spec.layout.relabel(coefs, order) if is_allowed else coefs
@@ -93,6 +92,8 @@ def over_replicates[R](
 ) -> list[R]:
     """Return ``work(replicate)`` for ``n`` data sets drawn at ``coefs`` (size,) on these rows."""
     n = check_count("n", n)
+    if n > MAX_REPLICATES:
+        raise ValueError(f"{n:,} replicates are more than the limit of {MAX_REPLICATES:,}.")
     check_array("The replicates", n, len(coefs))
     size = int(np.clip(min(_STEPS_IN_BATCH // len(problem.table), n // 8), 1, _LARGEST_BATCH))
     sizes = np.diff(np.arange(0, n, size), append=n).tolist()

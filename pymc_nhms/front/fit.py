@@ -11,12 +11,14 @@ import xarray as xr
 from scipy.special import ndtri
 
 from pymc_nhms.analysis import report
+from pymc_nhms.analysis.advice import advice
 from pymc_nhms.analysis.bootstrap import bootstrap
 from pymc_nhms.analysis.dynamics import Quantity
 from pymc_nhms.analysis.information import Covariance, observed_covariance
 from pymc_nhms.analysis.profile import profile_intervals
 from pymc_nhms.analysis.sandwich import sandwich_covariance
 from pymc_nhms.analysis.summary import check_level, wald_summary
+from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.result import Result
 from pymc_nhms.inference import verdict
@@ -36,19 +38,13 @@ _TITLES = {
     "map": "Maximum a posteriori",
     "given": "Given parameters",
 }
-_ADVICE = {
-    verdict.COLLAPSED: "No regular optimum was found. Use fewer regimes, share the scale, or fit "
-    "with priors (method='map').",
-    verdict.THRESHOLD_LIMIT: "The regime is a threshold of the terms, so the slopes have no "
-    "estimate or standard error. Use Threshold, or fit with priors (method='map').",
-}
 
 
 class FitWarning(UserWarning):
     """A fit has not converged, has a collapsed regime or has run to a threshold limit."""
 
 
-class Fit(Result, report.Printable):
+class Fit(Result, Printable):
     """The result of :meth:`Model.fit` or :meth:`Model.at`.
 
     Attributes
@@ -98,10 +94,9 @@ class Fit(Result, report.Printable):
         if not problem:
             return ""
         opening = "Not converged" if self.status == verdict.REGULAR else self.status.capitalize()
-        advice = [_ADVICE.get(self.status, "")]
-        if self.status == verdict.COLLAPSED:
-            advice += dict.fromkeys(f.collapse_advice for f in self._problem.spec.needs.families)
-        return " ".join([f"{opening}: {problem}.", *filter(None, advice)])
+        problem += ". No regular optimum was found" if self.status == verdict.COLLAPSED else ""
+        remedy = advice(self._problem.spec, self.status, has_priors=self.method == "map")
+        return f"{opening}: {problem}. {remedy}".rstrip()
 
     @cached_property
     def optima(self) -> pd.DataFrame:
@@ -118,6 +113,8 @@ class Fit(Result, report.Printable):
 
     def optimum(self, row: int) -> "Fit":
         """Return the fit at one row of :attr:`optima`."""
+        if check_count("row", row, 0) >= len(self._search.optima):
+            raise ValueError(f"optima has the rows 0 to {len(self._search.optima) - 1}, not {row}.")
         if row == 0:
             return self
         climber = self.model._climber(self.method)
@@ -224,6 +221,6 @@ class Fit(Result, report.Printable):
         lines = [*report.describe(self._problem), ("Method", method), ("Log-likelihood", score)]
         return [*lines, ("Warning", self.message)] if self.message else lines
 
-    def _report(self) -> report.Report:
+    def _report(self) -> Report:
         equations = report.equations(self._problem, self._coefs)
-        return report.Report(self._lines(), equations, self.summary())
+        return Report(self._lines(), equations, self.summary())

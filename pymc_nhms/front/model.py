@@ -11,6 +11,7 @@ import xarray as xr
 
 from pymc_nhms.analysis import report
 from pymc_nhms.analysis.bayes import runs
+from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.fit import Fit, FitWarning
 from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.inference.bayes.mode import PosteriorClimber
@@ -20,7 +21,7 @@ from pymc_nhms.inference.estimate import CLIMBERS, estimate
 from pymc_nhms.inference.search import Climber, Search
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.parameters import from_params
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
@@ -30,7 +31,7 @@ from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions import Logit, Transition
 
 
-class Model(report.Printable):
+class Model(Printable):
     """A Markov-switching model, from a table and formulas.
 
     Parameters
@@ -62,7 +63,7 @@ class Model(report.Printable):
         Parameters held at given values, by their names in ``fit.params``. NaN leaves an entry free.
     hold_back
         Condition on at least this many rows of each sequence, so that models with different lags
-        score the same rows.
+        score the same rows. Or a formula, to condition on the rows that lack any of its inputs.
     priors
         PyMC distributions in the data's units, to replace the default priors, as in
         ``{"y_sigma": pm.HalfNormal.dist(2), "y_mu_coef[x]": pm.Normal.dist(0, 1)}``.
@@ -81,7 +82,7 @@ class Model(report.Printable):
         freq: Any = None,
         known: str | None = None,
         fixed: Mapping[str, Any] | None = None,
-        hold_back: int = 0,
+        hold_back: int | str = 0,
         priors: Mapping[str, Any] | None = None,
     ) -> None:
         #: Everything but the data, ``fixed`` and ``priors``, as given.
@@ -90,9 +91,11 @@ class Model(report.Printable):
             "initial": initial, "sequence": sequence, "time": time, "freq": freq, "known": known,
             "hold_back": hold_back,
         }  # fmt: skip
+        if not isinstance(fixed, Mapping | None):
+            raise ValueError("fixed must be a dict, such as {'y_sigma': 1}.")
         self._fixed = dict(fixed or {})
-        spec, table, steps = specify(data, **self._arguments)
-        self._problem = Problem(spec.holding(self._fixed), table, steps)
+        spec, table, steps = specify(data, fixed=self._fixed, **self._arguments)
+        self._problem = Problem(spec, table, steps)
         self._problem.evidence  # noqa: B018 (checks the known regimes now)
         #: The table that transforms, levels and default priors are fitted to.
         self._fitted_table = table
@@ -230,6 +233,7 @@ class Model(report.Printable):
         options = sampler_options(
             {"draws": check_count("draws", draws), "random_seed": seed} | options
         )
+        check_array("The draws", options["chains"] or 4, draws, self._prior.effects.layout.size)
         modes = self._modes(self._problem, start).optima
         idata = runs.by_nuts(self._problem, self._prior, modes, start is None, options)
         return self._posterior(idata)
@@ -245,15 +249,16 @@ class Model(report.Printable):
     ) -> Posterior:
         """Approximate the posterior by variational EM: much quicker than :meth:`sample`.
 
-        The approximation is normal on the link scale, around the best mode. ``idata.bound`` holds
-        the evidence bound at each iteration.
+        The approximation is a normal on the link scale around the best mode, mixed with one around
+        each mode that is nearly as high. ``idata.bound`` holds the heaviest one's evidence bound at
+        each iteration.
 
         Parameters
         ----------
         draws
             The number of draws from the approximation.
         start
-            As for :meth:`sample`.
+            Parameters like ``fit.params``: only the mode above them is described.
         widen
             Variational EM treats the parameters as independent of the regimes, which makes its
             intervals too short. By default they are widened to the posterior's own curvature.
@@ -264,9 +269,10 @@ class Model(report.Printable):
         """
         self._refuse_effects("approximate")
         draws, max_iter = check_count("draws", draws, 2), check_count("max_iter", max_iter)
-        mode, rng = self._modes(self._problem, start).optima[0], np.random.default_rng(seed)
+        check_array("The draws", draws, self._problem.spec.layout.size)
+        modes, rng = self._modes(self._problem, start).optima, np.random.default_rng(seed)
         options = {"widen": widen, "max_iter": max_iter, "rng": rng}
-        idata = runs.by_variational_em(self._problem, self._prior, mode, draws, **options)
+        idata = runs.by_variational_em(self._problem, self._prior, modes, draws, **options)
         return self._posterior(idata)
 
     def to_pymc(self) -> pm.Model:
@@ -281,5 +287,5 @@ class Model(report.Printable):
         priors = enumerate(self._prior.describe())
         return [*report.describe(self._problem), *(("" if n else "Priors", p) for n, p in priors)]
 
-    def _report(self) -> report.Report:
-        return report.Report(self._lines())
+    def _report(self) -> Report:
+        return Report(self._lines())

@@ -5,7 +5,6 @@ deviations, then the effects. Given the effects, it is an ordinary model with an
 for each level of the group, and as such it is decoded and simulated.
 """
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +15,7 @@ import pandas as pd
 from pymc_nhms.model.blocks import REGIME, TO_REGIME, Block
 from pymc_nhms.model.formulas import Design, Formula, parse_formula, quote
 from pymc_nhms.model.layout import Layout
+from pymc_nhms.model.limits import MAX_TERMS
 from pymc_nhms.model.links import LOG
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
@@ -163,7 +163,9 @@ def _effect(block: Block, group: str, levels: pd.Index) -> Effect:
     labels: dict = {
         "row_dims": block.row_dims, "width_dim": block.width_dim, "width_labels": block.width_labels
     }  # fmt: skip
-    name, index = f"{block.name}_{group}", block.index[..., :1]
+    # PyMC and ArviZ allow no slash in a name.
+    word = group.replace("/", "_")
+    name, index = f"{block.name}_{word}", block.index[..., :1]
     sd = Block(
         name=f"{name}_sd", index=index, fixed=np.full(index.shape, -np.inf), link=LOG, **labels
     )
@@ -171,34 +173,22 @@ def _effect(block: Block, group: str, levels: pd.Index) -> Effect:
     is_taken = group in (REGIME, TO_REGIME, "chain", "draw", "time", "step")
     values = EffectBlock(
         name=name, index=np.full(shape, -1), fixed=np.zeros(shape), levels=levels,
-        level_dim=f"{group}_level" if is_taken else group, **labels,
+        level_dim=f"{word}_level" if is_taken else word, **labels,
     )  # fmt: skip
     return Effect(block, group, sd, values)
 
 
 def _with_indicators(block: Block, effect: Effect) -> Block:
     levels, count = effect.values.levels, len(effect.values.levels)
+    if count > MAX_TERMS:
+        raise ValueError(f"(1 | {effect.group}) has {count:,} levels; the limit is {MAX_TERMS:,}.")
     columns = {effect.group: pd.Categorical(levels, levels)}
     one_each = Table(columns, levels, None, np.arange(count), False)
     formula = parse_formula(f"0 + C({quote(effect.group)})")
     assert block.design is not None
     return replace(
         block,
-        design=_joined(block.design, Design(formula, one_each, np.arange(count))),
+        design=block.design.joined(Design(formula, one_each, np.arange(count))),
         index=np.concatenate([block.index, effect.values.index], axis=-1),
         fixed=np.concatenate([block.fixed, effect.values.fixed], axis=-1),
     )
-
-
-def _joined(own: Design, indicators: Design) -> Design:
-    """Return a design with the columns of both. The indicators count for nothing in its moments."""
-    design, count = copy.copy(own), len(indicators.names)
-    for cached in ("constant", "redundant"):
-        vars(design).pop(cached, None)
-    design.is_constant, design.inputs = False, own.inputs | indicators.inputs
-    design.encoders = own.encoders | indicators.encoders
-    for listed in ("_products", "names", "terms"):
-        setattr(design, listed, getattr(own, listed) + getattr(indicators, listed))
-    for array in ("offsets", "centre", "spread", "root"):
-        setattr(design, array, np.pad(getattr(own, array), (0, count)))
-    return design

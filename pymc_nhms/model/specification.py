@@ -10,6 +10,7 @@ import numpy as np
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Component, Context, Part
 from pymc_nhms.model.families import Family
+from pymc_nhms.model.formulas import lagged, spelt
 from pymc_nhms.model.initial import Initial, can_recur, choose_initial
 from pymc_nhms.model.layout import Layout
 from pymc_nhms.model.limits import MAX_STATES, check_array, check_count
@@ -74,6 +75,10 @@ class Specification:
         designs = [block.design for block in self.blocks if block.design is not None]
         return any(name in self.needs.responses for design in designs for name, _ in design.inputs)
 
+    def by_regime(self, laws: np.ndarray) -> np.ndarray:
+        """Sum the probabilities of the states (S, ...) into those of the regimes (K, ...)."""
+        return laws.reshape(-1, self.regimes, *laws.shape[1:]).sum(axis=0)
+
     def with_blocks(self, changed: Sequence[Block]) -> "Specification":
         """Return the model with the blocks of the same names replaced."""
         by_name = {block.name: block for block in changed}
@@ -115,6 +120,7 @@ def specify(
     freq: Any,
     known: str | None,
     hold_back: int | str,
+    fixed: Mapping[str, Any],
 ) -> tuple[Specification, Table, Steps]:
     """Check a model's description against its table, and fit the formulas' transforms to it."""
     regimes, held = check_count("regimes", regimes), frozenset[tuple[str, int]]()
@@ -132,8 +138,9 @@ def specify(
             f"{regimes} regimes remembered over {remembered} step(s) make more states than the "
             f"limit of {MAX_STATES}. Use fewer regimes or a lower order."
         )
-    start = choose_initial(initial, regimes, transition)
-    first, may_restart = start.first_inputs(transition), can_recur(transition, regimes)
+    may_restart = can_recur(transition, regimes, fixed)
+    start = choose_initial(initial, regimes, transition, may_restart)
+    first = start.first_inputs(transition)
     needs = Needs(families, first, transition.inputs, hold_back, held, may_restart)
     names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
     columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
@@ -150,12 +157,12 @@ def specify(
     ]
     moving = steps.rows[table.has(transition.inputs)[steps.rows]]
     if not len(moving):
-        raise ValueError(f"No row has the inputs of {transition}: {_described(transition.inputs)}.")
+        raise ValueError(f"No row has the inputs of {transition}: {spelt(transition.inputs)}.")
     moves = Part(transition, tuple(transition.blocks(Context(regimes, table, moving))))
     start = start.fitted_to(regimes, table, needs, steps)
     spec = Specification(regimes, states, columns, needs, tuple(emissions), moves, start)
     _check_blocks(spec.blocks)
-    return spec, table, steps
+    return spec.holding(fixed), table, steps
 
 
 def checked_steps(table: Table, needs: Needs) -> Steps:
@@ -165,36 +172,31 @@ def checked_steps(table: Table, needs: Needs) -> Steps:
     steps = plan_steps(table, needs)
     if not steps.ready.any(axis=1).all():
         for name, column in table.columns.items():
-            if not table.has(frozenset({(name, 0)})).any():
+            if not table.has_any([name]).any():
                 raise ValueError(f"Column {name!r} is missing on all {len(column)} rows.")
-        inputs = needs.first.union(needs.later, *(family.inputs for family in needs.families))
         raise ValueError(
-            f"No row has a response together with {_described(inputs) or 'the rows held back'}. "
+            f"No row has a response together with {spelt(needs.inputs) or 'the rows held back'}. "
             "Are the sequences shorter than the lags?"
         )
     if not needs.may_restart and (restarts := steps.restarts(table)).any():
         place = table.describe_row(steps.rows[steps.starts[restarts.argmax()]])
         raise ValueError(
-            f"The transition lacks an input ({_described(needs.later)}) at or just before {place}, "
+            f"The transition lacks an input ({spelt(needs.later)}) at or just before {place}, "
             "and a chain that cannot return to every regime has no law to restart from. Fill in "
             "the value, or end the sequence there."
         )
     return steps
 
 
-def _described(inputs: frozenset[tuple[str, int]]) -> str:
-    return ", ".join(f"lag({name}, {lag})" if lag else name for name, lag in sorted(inputs))
-
-
 def _column_names(needs: Needs, components: Sequence[Component]) -> list[str]:
     responses = needs.responses
-    inputs = needs.first.union(needs.held, *(component.inputs for component in components))
+    inputs = needs.inputs | needs.held
     for name in responses:
         if responses.count(name) > 1:
             raise ValueError(f"{name!r} is a response twice.")
         if (name, 0) in inputs:
             raise ValueError(
-                f"The response {name!r} must be lagged on a right-hand side: lag({name}, 1)."
+                f"The response {name!r} must be lagged on a right-hand side: {lagged(name, 1)}."
             )
     groups = [
         g for part in components for formula in part.formulas.values() for g in formula.groups

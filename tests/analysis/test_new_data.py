@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import pymc_nhms as nhms
-from pymc_nhms.analysis.backtest import crps
+from pymc_nhms.analysis.scoring import crps
 from tests import by_hand
 from tests.by_hand import PARAMS
 
@@ -107,6 +107,14 @@ def test_a_refit_is_the_fit_of_the_rows_up_to_its_origin(plain):
         np.testing.assert_allclose(
             scores.loc[seen : seen + 19], expected[seen : seen + 20], atol=1e-4
         )
+
+
+def test_a_refit_that_collapses_is_marked(plain):
+    fit = hmm(plain[:100]).fit()
+    stuck = pd.concat([plain[:100], pd.DataFrame({"y": [9.0] * 40})], ignore_index=True)
+    scores = fit.backtest(stuck, refit=30, draws=2)
+    assert scores["refit_collapsed"].tolist() == [False] * 30 + [True] * 10
+    np.testing.assert_allclose(scores["log_score"], fit.apply(stuck).log_scores()[100:])
 
 
 def test_covariates_from_after_the_origin_need_the_users_word(plain):

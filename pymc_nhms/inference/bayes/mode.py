@@ -1,16 +1,16 @@
 """The mode of the posterior, and the normal approximation there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, Optimum, climb
-from pymc_nhms.inference.scaling import step_sizes
+from pymc_nhms.inference.curvature import information_at
 from pymc_nhms.inference.verdict import REGULAR, THRESHOLD_LIMIT
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 
-NUDGE = 1e-3
 # No direction is taken for wider than this many of the standard errors with known regimes.
 _WIDEST = 30.0
 
@@ -36,18 +36,16 @@ class PosteriorClimber:
         return found
 
 
+def with_rivals(optima: Sequence[Optimum], margin: float) -> list[Optimum]:
+    """Return the first mode, and the regular ones less than ``margin`` below it in log density."""
+    best, *others = optima
+    regular = (o for o in others if o.status == REGULAR and o.converged)
+    return [best, *(o for o in regular if o.value > best.value - margin)]
+
+
 def laplace_axes(likelihood: Likelihood, prior: Prior, coefs: np.ndarray) -> np.ndarray:
     """Return independent directions (free, size) at a mode, each one standard deviation long."""
-
-    def gradient(point: np.ndarray) -> np.ndarray:
-        likelihood.value(point)
-        return likelihood.gradient() + prior(point)[1]
-
-    with np.errstate(all="ignore"):
-        sizes = step_sizes(likelihood, coefs, likelihood.smoothed(coefs))
-        axes = (likelihood.layout.basis @ np.diag(sizes)).T
-        changes = [gradient(coefs - NUDGE * axis) - gradient(coefs + NUDGE * axis) for axis in axes]
-    return whitened(axes, np.reshape(changes, axes.shape) @ axes.T / (2 * NUDGE))[0]
+    return whitened(*information_at(likelihood, coefs, prior))[0]
 
 
 def whitened(axes: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import ast
 import keyword
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -27,7 +27,17 @@ def quote(name: str) -> str:
     """Return a column's name as a formula must spell it."""
     name = str(name)
     is_plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
-    return name if is_plain and not keyword.iskeyword(name) else f"`{name}`"
+    return name if is_plain and not keyword.iskeyword(name) and name != INTERCEPT else f"`{name}`"
+
+
+def lagged(name: str, lag: int) -> str:
+    """Return a column ``lag`` steps before, as a formula spells it."""
+    return f"lag({quote(name)}, {lag})" if lag else quote(name)
+
+
+def spelt(inputs: Iterable[tuple[str, int]], between: str = ", ") -> str:
+    """Return (column, lag) pairs in order, as a formula spells them."""
+    return between.join(lagged(*pair) for pair in sorted(inputs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +119,7 @@ def _parse(text: str) -> Formula:
             if isinstance(node, ast.Name):
                 node.id = name_of(node.id)
         label = _PLACEHOLDER.sub(lambda match: quote(name_of(match[0])), factor.expr)
+        label = quote(label) if label == INTERCEPT else label
         factors[factor.expr] = Factor(label, tree, frozenset(inputs_of(tree)))
     terms = tuple(
         tuple(factors[factor.expr] for factor in term.factors if factor.expr != "1")

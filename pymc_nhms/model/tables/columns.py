@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -44,9 +45,11 @@ def read_labels(values: pd.Series) -> pd.Series:
     plain = distinct.str.normalize("NFKC").str.casefold().str.rstrip(".")
     if plain.duplicated().any():
         first, second = distinct[plain == plain[plain.duplicated()].iloc[0]].iloc[:2]
+        # An accent that is encoded in two ways looks the same in both.
+        show = ascii if normalize("NFC", first) == normalize("NFC", second) else repr
         raise ValueError(
-            f"Column {values.name!r} holds both {first!r} and {second!r}. Spell them alike or, if "
-            "they really differ, convert the column with astype('category')."
+            f"Column {values.name!r} holds both {show(first)} and {show(second)}. Spell them alike "
+            "or, if they really differ, convert the column with astype('category')."
         )
     return labels
 
@@ -67,10 +70,10 @@ def read_column(values: pd.Series) -> Column:
 
 
 def looks_numeric(labels: pd.Categorical) -> bool:
-    """Tell whether text is mostly numbers that were not read as such."""
-    texts = [label for label in labels.categories if isinstance(label, str)]
-    numbers = sum(_NUMBER_AS_TEXT.fullmatch(text) is not None for text in texts)
-    return numbers > 0 and 2 * numbers >= len(labels.categories)
+    """Tell whether most levels of a text, or most of its rows, are numbers not read as such."""
+    levels = labels.categories
+    is_number = np.array([bool(_NUMBER_AS_TEXT.fullmatch(str(level))) for level in levels])
+    return max(is_number.mean(), is_number[labels.codes[labels.codes >= 0]].mean()) >= 0.5
 
 
 def text_for_numbers(name: str, labels: pd.Categorical) -> ValueError:

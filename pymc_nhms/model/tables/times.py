@@ -1,4 +1,4 @@
-"""The column that orders the rows: reading it, and its spacing."""
+"""Reading the column that orders the rows."""
 
 from typing import Any
 
@@ -8,8 +8,18 @@ from pandas.api import types
 
 from pymc_nhms.model.tables.columns import strip_text
 
-_DAY_AND_MONTH = r"^(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{2,4})\b"
+_DAY_AND_MONTH = r"(?<![\d:])(?<!\d[-/.])(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4})\b"
+_FULL_YEAR = r"(?:^|[^\d+])\d{4}(?:\d{4}|\d{6}|\d{8}|\d{10})?(?:\D|$)"
+_UTC_OFFSET = r":\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d)$"
 _QUARTER = r"\d{4}-?[Qq][1-4]"
+_DATE = rf"\s*(?:{_QUARTER}|\d{{4}}-[01]\d\s*$|\d{{1,4}}[-/.](?:\d\d?|[A-Za-z]{{3}})[-/.]\d\d?)"
+
+
+def holds_times(index: pd.Index) -> bool:
+    """Tell whether an index holds dates or durations, be it as the text that read_csv leaves."""
+    if index.inferred_type == "string":
+        return bool(index.dropna().str.match(_DATE).all())
+    return index.inferred_type in {"datetime64", "period", "date", "timedelta64"}
 
 
 def read_times(values: pd.Series) -> pd.Index:
@@ -18,21 +28,17 @@ def read_times(values: pd.Series) -> pd.Index:
         values = values.astype(values.dtype.categories.dtype)
     kind = types.infer_dtype(values)
     if kind in {"integer", "floating", "mixed-integer-float", "decimal"}:
-        numbers = values.to_numpy(np.int64 if kind == "integer" else float)
-        if not np.isfinite(numbers).all():
-            raise ValueError(f"The time column {values.name!r} holds an infinite value.")
-        is_whole = kind != "integer" and (numbers % 1 == 0).all() and abs(numbers).max() < 2**53
-        return pd.Index(numbers.astype(np.int64) if is_whole else numbers, name=values.name)
+        return _read_numbers(values.to_numpy(np.int64 if kind == "integer" else float), values.name)
     if kind in {"period", "timedelta", "timedelta64"}:
         return pd.Index(values.infer_objects())
-    day_first = False
+    utc = False
     if kind == "string":
         values = strip_text(values)
         if values.str.fullmatch(_QUARTER).all():
             return pd.PeriodIndex(values, freq="Q", name=values.name)
-        day_first = _is_day_first(values)
+        utc, values = _has_several_offsets(values), _year_first(values)
     try:
-        return pd.DatetimeIndex(pd.to_datetime(values, format="mixed", dayfirst=day_first))
+        return pd.DatetimeIndex(pd.to_datetime(values, format="mixed", utc=utc))
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(
             f"The time column {values.name!r} holds neither numbers nor dates ({error}). Convert "
@@ -40,49 +46,45 @@ def read_times(values: pd.Series) -> pd.Index:
         ) from None
 
 
-def _is_day_first(texts: pd.Series) -> bool:
+def _read_numbers(numbers: np.ndarray, name: Any) -> pd.Index:
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"The time column {name!r} holds an infinite value.")
+    if numbers.dtype.kind == "f":
+        if (numbers % 1).any() or abs(numbers).max() >= 2**53:
+            return pd.Index(numbers, name=name)
+        numbers = numbers.astype(np.int64)
+    if numbers.min() > 10**6 and numbers.max() < 32 * 10**6:
+        # read_csv takes dates such as 31012001 for numbers, which sort by day before year.
+        first, second, years = numbers // 10**6, numbers // 10**4 % 100, numbers % 10**4
+        is_date = (np.minimum(first, second) <= 12) & (second >= 1) & (second <= 31)
+        if (is_date & (abs(years - 1950) < 150)).all() and np.ptp(numbers // 10**4):
+            raise ValueError(
+                f"The time column {name!r} holds numbers such as {numbers[0]:08d}, which look like "
+                "dates with the year last. Convert it with pandas.to_datetime(column, format=...)."
+            )
+    return pd.Index(numbers, name=name)
+
+
+def _has_several_offsets(texts: pd.Series) -> bool:
+    """Tell whether the offsets change, as with daylight saving, so that only UTC holds them all."""
+    offsets = texts.drop_duplicates().str.extract(_UTC_OFFSET)[0]
+    return bool(offsets.notna().all()) and offsets.nunique() > 1
+
+
+def _year_first(values: pd.Series) -> pd.Series:
+    """Return dates that leave ``pandas.to_datetime`` nothing to guess, and that it reads fast."""
+    texts = values.drop_duplicates()
     fields = texts.str.extract(_DAY_AND_MONTH).dropna()
-    if fields.empty:
-        return False
     day_first, month_first = (fields[[0, 1]].astype(int) > 12).any()
-    if day_first == month_first or len(fields) < len(texts) or (fields[2].str.len() < 4).any():
+    is_clear = fields.empty or (day_first != month_first and len(fields) == len(texts))
+    has_year = texts.str.contains(_FULL_YEAR)
+    if not (is_clear and has_year.all()):
+        example = texts[has_year.idxmin() if is_clear else fields.index[0]]
         raise ValueError(
-            f"In the time column {texts.name!r}, the day, month and year of dates such as "
-            f"{texts[fields.index[0]]!r} could be read in more than one way. Convert it with "
-            "pandas.to_datetime(column, format=...)."
+            f"The time column {texts.name!r} holds text such as {example!r}, whose day, month and "
+            "year could be read in more than one way, or not at all. Convert it with "
+            "pandas.to_datetime(column, format=...) or pandas.to_numeric."
         )
-    return bool(day_first)
-
-
-def _ticks(times: pd.Index) -> np.ndarray:
-    """Return times as numbers that are evenly spaced if the times are, by the calendar."""
-    if not isinstance(times, pd.DatetimeIndex):
-        return getattr(times, "asi8", times.to_numpy())
-    clock = times.tz_localize(None)
-    if (clock != clock.normalize()).any():
-        return times.to_numpy("datetime64[us]").astype(np.int64)
-    is_monthly = clock.is_month_end.all() or clock.day.nunique() == 1
-    return clock.to_numpy("datetime64[M]" if is_monthly else "datetime64[D]").astype(np.int64)
-
-
-def is_uneven(times: pd.Index, positions: np.ndarray) -> bool:
-    """Tell whether the gaps between the rows of a sequence differ."""
-    gaps = np.diff(_ticks(times))[positions[1:] > 0]
-    return len(gaps) > 0 and not np.allclose(gaps, gaps[0], rtol=1e-6, atol=0)
-
-
-def time_grid(first: Any, last: Any, freq: Any, limit: int) -> pd.Index:
-    """Return every time from ``first`` to ``last`` in steps of ``freq``."""
-    is_dated = isinstance(first, pd.Timestamp | pd.Period | pd.Timedelta)
-    if is_dated != isinstance(freq, str | pd.offsets.BaseOffset | pd.Timedelta):
-        raise ValueError("freq must be a pandas frequency, such as 'D', for dates, else a number.")
-    step = pd.tseries.frequencies.to_offset(freq) if is_dated else freq
-    if isinstance(first, pd.Period):
-        return pd.period_range(first, last, freq=first.freq)
-    # The second step, since the first only rolls forward if ``first`` is off the grid.
-    stride = (first + 2 * step) - (first + step)
-    if not first + stride > first or (last - first) / stride > limit:
-        raise ValueError(f"freq={freq!r} must be positive and give at most {limit:,} steps.")
-    if isinstance(first, pd.Timestamp):
-        return pd.date_range(first, last, freq=freq)
-    return pd.Index(first + stride * np.arange(round((last - first) / stride) + 1))
+    if fields.empty:
+        return values
+    return values.str.replace(_DAY_AND_MONTH, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
