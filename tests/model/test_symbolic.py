@@ -103,12 +103,15 @@ def test_an_estimated_threshold_is_refused(plain):
         nhms.Model(plain, regimes=2, emission=emission, transition=transition).sample()
 
 
-def test_a_slash_in_a_name_is_refused_before_sampling(plain):
-    table = plain.assign(**{"mm/day": plain["y"]})
-    with pytest.raises(ValueError, match="Give the family a name="):
-        nhms.Model(table, regimes=2, emission=nhms.Normal("`mm/day` ~ 1")).sample()
-    named = nhms.Model(table, regimes=2, emission=nhms.Normal("`mm/day` ~ 1", name="rain"))
-    assert "mm_day" in named.approximate(10).idata["observed_data"]
+def test_a_slash_in_a_name_becomes_an_underscore(plain):
+    table = plain.assign(**{"mm/day": plain["y"], "site/plot": plain.index // 50})
+    model = nhms.Model(table, regimes=2, emission=nhms.Normal("`mm/day` ~ 1"))
+    posterior = model.approximate(10)
+    assert set(posterior.params) == {"mm_day_mu", "mm_day_sigma", "transition"}
+    assert "mm_day" in posterior.idata["observed_data"]
+    assert "mm/day" in posterior.forecast(1)
+    grouped = nhms.Model(table, regimes=2, emission=nhms.Normal("`mm/day` ~ (1 | `site/plot`)"))
+    assert "mm_day_mu_site_plot" in grouped.to_pymc().named_vars
 
 
 @pytest.mark.slow

@@ -96,7 +96,8 @@ class Family(Density):
 
     def prefixed(self, parameter: str) -> str:
         """Return the name under which a parameter is reported."""
-        return parameter if self.name is None else f"{self.name}_{parameter}"
+        # PyMC and ArviZ allow no slash in a name.
+        return (parameter if self.name is None else f"{self.name}_{parameter}").replace("/", "_")
 
     @property
     def response_dim(self) -> str | None:

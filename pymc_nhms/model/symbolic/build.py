@@ -39,11 +39,6 @@ def check_samplable(prior: Prior) -> None:
             f"The likelihood is a step function of {searched[0]}, so it cannot be sampled. Give it "
             "the value from fit(), with at= or fixed=, or let Logit describe a smooth threshold."
         )
-    for name in (block.label for block in prior.effects.blocks if "/" in block.label):
-        raise ValueError(
-            f"PyMC and ArviZ allow no '/' in a name such as {name!r}. Give the family a name=, or "
-            "rename the column."
-        )
     if not prior.blocks:
         raise ValueError("Every parameter is fixed, so there is nothing to sample.")
 
