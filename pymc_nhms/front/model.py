@@ -20,7 +20,6 @@ from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, LogPrior, Optimum
 from pymc_nhms.inference.estimate import CLIMBERS, estimate
 from pymc_nhms.inference.search import Climber, Search
 from pymc_nhms.model.families import Family
-from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.parameters import from_params
 from pymc_nhms.model.priors import Prior
@@ -153,7 +152,8 @@ class Model(Printable):
         start: Mapping | None = None,
         seed: int | np.random.Generator | None = None,
         max_iter: int = DEFAULT_MAX_ITER,
-        progressbar: bool = False,
+        n_jobs: int | None = None,
+        progressbar: bool | None = None,
     ) -> Fit:
         """Estimate the parameters.
 
@@ -174,8 +174,10 @@ class Model(Printable):
             Varies the starts. Without one, every run gives the same fit.
         max_iter
             The most iterations from each start.
+        n_jobs
+            The number of workers among which joblib spreads the starts. The fit is the same.
         progressbar
-            Whether to show progress through the starts.
+            By default, shown on a terminal or in a notebook once a fit has taken a second.
         """
         self._refuse_effects("fit")
         search = estimate(
@@ -186,6 +188,7 @@ class Model(Printable):
             starts=None if starts is None else check_count("starts", starts),
             rng=np.random.default_rng(0 if seed is None else seed),
             max_iter=check_count("max_iter", max_iter),
+            n_jobs=n_jobs,
             progressbar=progressbar,
         )
         fit = Fit(self, search, method)
@@ -196,12 +199,14 @@ class Model(Printable):
     def loglik(self, params: Mapping) -> float:
         """Return the log-likelihood at ``params``: a Dataset like ``fit.params``, or a dict."""
         self._refuse_effects("loglik")
-        return float(Likelihood(self._problem).value(from_params(self._problem.spec, params)))
+        return self.at(params).loglik
 
     def at(self, params: Mapping) -> Fit:
         """Return a :class:`Fit` at ``params``, without estimating anything."""
         self._refuse_effects("at")
-        coefs = from_params(self._problem.spec, params)
+        spec = self._problem.spec
+        coefs = from_params(spec, params)
+        spec.initial.check_moves(spec.transition, spec.layout.split(coefs))
         return Fit(self, Search((Optimum(coefs, np.nan, converged=True),)), "given")
 
     def sample(

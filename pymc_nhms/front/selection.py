@@ -133,7 +133,7 @@ def _fitted(options: dict[str, Any], piece: tuple[Any, Model]) -> Iterator[tuple
     try:
         # The table's status says what each warning would.
         with warnings.catch_warnings(action="ignore", category=FitWarning):
-            fit = model.fit(**{"progressbar": False, **options})
+            fit = model.fit(**{"progressbar": False, "n_jobs": 1, **options})
     except ValueError as error:
         raise ValueError(f"Cannot fit the choice {label!r}. {error}") from error
     yield label, fit

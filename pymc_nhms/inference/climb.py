@@ -23,6 +23,8 @@ ROUGH, FINE = 5e-3, 1e-6
 ACCEPTABLE = 2e-3
 # Iterations between fresh looks at the step sizes and at the regimes.
 ROUND = 40
+# A climb into a collapse spends many evaluations on each iteration.
+_CALLS_IN_ROUND = 50
 DEFAULT_MAX_ITER = 2000
 _LONGEST_STRIDE = 100.0
 
@@ -60,7 +62,7 @@ def climb(
     layout, spec = likelihood.layout, likelihood.problem.spec
     coefs = layout.constrained(coefs)
     smoothed = np.empty((spec.states, len(likelihood.terms)))
-    left, before = max_iter, -np.inf
+    left, before, rounds = max_iter, -np.inf, 0
     # Any closer, and what is left to gain would be lost in the rounding of a long sum.
     tolerance = max(tolerance, 1e-7 * len(likelihood.terms) ** 0.5)
 
@@ -82,17 +84,18 @@ def climb(
             slope, gain = np.abs(gradient * sizes).max(initial=0.0), value - before
             found = Optimum(coefs, value, slope <= max(2 * tolerance, ACCEPTABLE))
             is_done = slope <= 2 * tolerance or gain <= tolerance**2 or left <= 0
-            if is_done or left < max_iter:
+            if is_done or rounds:
                 found = judged(likelihood, found, smoothed)
                 is_hopeless = found.status == verdict.COLLAPSED and not found.excusable
                 is_levelling = found.status == verdict.THRESHOLD_LIMIT and gain < tolerance
-                if is_done or is_levelling or (is_hopeless and left <= max_iter - 2 * ROUND):
+                if is_done or is_levelling or (is_hopeless and rounds >= 2):
                     break
             basis = layout.basis * sizes
             move, used = ascend(
                 evaluate, coefs, value, gradient * sizes, basis, tolerance, min(left, ROUND)
             )
             coefs, left, before = coefs + basis @ move, left - max(used, 1), value
+            rounds += 1
     if found.converged or found.problem:
         return found
     reason = f"it reached max_iter={max_iter}" if left <= 0 else "no step raises the likelihood"
@@ -143,6 +146,6 @@ def by_lbfgs(
     # SciPy asks for the gradient right after the value; passing it apart spares a comparison.
     move, _, info = fmin_l_bfgs_b(
         loss, np.zeros(basis.shape[1]), lambda _: latest[0],
-        m=ROUND, factr=10.0, pgtol=stride * tolerance, maxiter=max_iter,
+        m=ROUND, factr=10.0, pgtol=stride * tolerance, maxiter=max_iter, maxfun=_CALLS_IN_ROUND,
     )  # fmt: skip
     return stride * move, info["nit"]

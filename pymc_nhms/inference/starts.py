@@ -30,9 +30,16 @@ class Starts:
         self.terms = [row for matrix in matrices.values() for row in matrix if np.ptp(row) > 0]
         self._scores = [self._level, self._size, self._residual, self._time]
         self._scores += [self._term, self._slope] if self.terms else []
+        allowed = problem.spec.transition.component.allowed_moves(self.regimes)
+        self._is_left_to_right = not np.tril(allowed, -1).any()
+        self._has_change_points = self._is_left_to_right and len(problem.rules) == 1
+        if self._has_change_points:
+            self._scores = [self._progress]
 
     def fresh(self, number: int) -> np.ndarray:
         """Return a start from the data alone. Numbers take the ways of guessing in turn."""
+        if self._has_change_points:
+            return self.from_labels(self._cut(self._progress(), self.regimes))
         lap, way = divmod(number, len(self._scores) + 1)
         labels = self._cut(self._scores[way - 1](), self.regimes) if way else self._by_nearest()
         return self.from_labels(labels, shuffled=lap > 0)
@@ -56,9 +63,15 @@ class Starts:
     def from_labels(self, labels: np.ndarray, shuffled: bool = False) -> np.ndarray:
         """Return a start from a regime for each step.
 
-        Starts are ``shuffled`` because constraints can give each regime's number a meaning.
+        Starts are ``shuffled`` because constraints can give each regime's number a meaning. Those
+        of a left-to-right chain are put in order of time instead.
         """
-        labels = self.rng.permutation(self.regimes)[labels] if shuffled else labels
+        if self._is_left_to_right:
+            rows = np.bincount(labels, minlength=self.regimes)
+            when = np.bincount(labels, self._progress(), self.regimes) / np.maximum(rows, 1)
+            labels = when.argsort().argsort()[labels]
+        elif shuffled:
+            labels = self.rng.permutation(self.regimes)[labels]
         doubt = self._one_of([1e-3, 0.02, 0.1])
         return self.from_weights(
             (labels == np.arange(self.regimes)[:, None]) + doubt / self.regimes
@@ -120,11 +133,15 @@ class Starts:
         term = self._term()
         return self._smooth(self._mix(self.residuals) * (term - term.mean()))
 
+    def _progress(self) -> np.ndarray:
+        steps = self.problem.steps
+        taken = np.arange(len(steps)) - np.repeat(steps.starts, steps.lengths)
+        return taken / np.repeat(steps.lengths, steps.lengths)
+
     def _time(self) -> np.ndarray:
         steps = self.problem.steps
         if self.rng.random() < 0.5:
-            progress = np.arange(len(steps)) - np.repeat(steps.starts, steps.lengths)
-            return progress / np.repeat(steps.lengths, steps.lengths)
+            return self._progress()
         return uniform_filter1d(self.rng.random(len(steps)), len(steps) // 20 + 2)
 
     def _by_nearest(self) -> np.ndarray:

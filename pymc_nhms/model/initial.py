@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pymc_nhms.kernels.starts import GIVEN, STATIONARY
 from pymc_nhms.model.blocks import REGIME, Block, SimplexBlock
-from pymc_nhms.model.component import Context
+from pymc_nhms.model.component import Context, Part
 from pymc_nhms.model.formulas import Formula, parse_formula, spelt
 from pymc_nhms.model.steps import Inputs, Needs, Steps
 from pymc_nhms.model.tables import Table
@@ -64,6 +64,17 @@ class Initial:
         # The user did not ask for these terms, so one that does not vary is no error.
         return replace(initial, block=block.holding(design.redundant & self.is_default, 0.0))
 
+    def check_moves(self, moves: Part[Transition], coefs: Mapping[str, np.ndarray]) -> None:
+        """Refuse a stationary start for a given matrix in which some regime cannot recur."""
+        block = moves.blocks[0]
+        if self.rule != STATIONARY or not moves.component.is_linear or moves.component.order > 1:
+            return
+        if not _is_irreducible(coefs[block.name][..., 0] > -np.inf):
+            raise ValueError(
+                f"With the zeros in {block.label}, some regime cannot recur, so the chain cannot "
+                "start from a stationary law. Give the model an initial=, or allowed= in Logit."
+            )
+
     def _for_many_starts(self, table: Table, needs: Needs, steps: Steps) -> "Initial":
         lags = needs.feedback(needs.step_inputs)
         restarts = steps.restarts(table)
@@ -87,6 +98,10 @@ def can_recur(transition: Transition, regimes: int, fixed: Mapping[str, Any]) ->
     allowed = transition.allowed_moves(regimes)
     if (held := np.asarray(fixed.get("transition"), object)).shape == allowed.shape:
         allowed = allowed & (held != 0)
+    return _is_irreducible(allowed)
+
+
+def _is_irreducible(allowed: np.ndarray) -> bool:
     return bool(allowed.all()) or connected_components(allowed, connection="strong")[0] == 1
 
 

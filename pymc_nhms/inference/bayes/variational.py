@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
-from scipy.stats import ortho_group
 
 from pymc_nhms.inference.bayes.mode import laplace_axes, whitened, with_rivals
 from pymc_nhms.inference.bayes.space import Space
@@ -43,7 +42,7 @@ class Bound:
         self.space, self.complete = space, CompleteData(problem)
         # Exact for cubics. Turned at random, so that no one parameter meets far-out values.
         size = space.size
-        turn = ortho_group.rvs(size, random_state=0) if size > 1 else np.ones((1, 1))
+        turn = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size))).Q
         self.noise = np.sqrt(size) * np.vstack([turn, -turn])
 
     def __call__(self, normal: Normal) -> tuple[float, Path]:
