@@ -1,20 +1,20 @@
-"""Time ``pm.Model`` log-probability and gradient through the three distributions.
+"""The PyMC distributions, beside the formula interface, on the model of ``peers.py``.
 
-The model is that of ``peers.py``, evaluated as PyMC's NUTS evaluates it, beside a JAX scan:
-
-    uv run --group peers benchmarks/distributions.py
+uv run benchmarks/distributions.py [sizes] [regimes]
 """
 
+import sys
 import time
 
 import numpy as np
+import peers
 import pymc as pm
 import pytensor.tensor as pt
-from peers import Call, Problem, best_seconds, jax_scan, make_problem
+import xarray as xr
+from likelihood import compare, model_and_params, ours
+from timing import header, row
 
-from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, SwitchingAR, logit_transition
-
-ROWS = 5_000
+from pymc_nhms import HiddenMarkov, MarkovSwitching, SwitchingAR, logit_transition, recover_regimes
 
 
 def markov_switching(problem, coefs, sigma, moves):
@@ -46,29 +46,47 @@ BUILDERS = {
 }
 
 
-def compiled(problem: Problem, builder) -> Call:
+def pymc_model(problem, builder):
     with pm.Model() as model:
         coefs = pm.Flat("coefs", shape=problem.coefs.shape)
         log_sigma = pm.Flat("log_sigma", shape=problem.log_sigma.shape)
         builder(problem, coefs, pt.exp(log_sigma), pm.Flat("moves", shape=problem.move_coefs.shape))
-    function, parameters = model.logp_dlogp_function(ravel_inputs=True), problem.parameters
+    return model
+
+
+def as_in_nuts(problem, builder):
+    function = pymc_model(problem, builder).logp_dlogp_function(ravel_inputs=True)
     function.set_extra_values({})
+    parameters = problem.parameters
     return lambda: function(parameters)
 
 
-def main() -> None:
-    print(f"{'':16} regimes  ns a step  first call (s)")
-    for regimes in (2, 4):
-        problem = make_problem(ROWS, regimes)
-        expected = jax_scan(problem)()
-        for name, builder in {"JAX scan": None, **BUILDERS}.items():
-            start = time.perf_counter()
-            call = compiled(problem, builder) if builder else jax_scan(problem)
-            for found, right in zip(call(), expected, strict=True):
-                np.testing.assert_allclose(found, right, rtol=1e-9, atol=1e-7)
-            first = time.perf_counter() - start
-            print(f"{name:16} {regimes:7} {1e9 * best_seconds(call) / ROWS:10.0f} {first:15.1f}")
+def sizes():
+    """Log-probability and gradient, in nanoseconds a row and as a multiple of ``fit``'s time."""
+    header("Rows", "Regimes", "Formulas", *(f"`{name}`" for name in BUILDERS))
+    for rows, regimes in peers.SIZES:
+        problem = peers.make_problem(rows, regimes)
+        calls = {name: as_in_nuts(problem, builder) for name, builder in BUILDERS.items()}
+        base, *times = compare({"ours": ours(*model_and_params(problem)), **calls}, rows).values()
+        row(f"{rows:,}", regimes, f"{base:.0f}", *(f"{t:.0f} ({t / base:.1f}x)" for t in times))
+
+
+def regimes():
+    """``recover_regimes``, once its graph is in the disk cache."""
+    header("Rows", "Regimes", "Draws", "Seconds")
+    rng = np.random.default_rng(0)
+    for rows, regimes, count in (112, 2, 4_000), (112, 2, 40_000), (5_000, 4, 4_000):
+        problem = peers.make_problem(rows, regimes)
+        model, draws = pymc_model(problem, switching_ar), xr.Dataset()
+        for rv, centre in zip(model.free_RVs, problem[3:], strict=True):
+            dims = ["chain", "draw", *(f"{rv.name}_{axis}" for axis in range(centre.ndim))]
+            draws[rv.name] = dims, rng.normal(centre, 0.05, (4, count // 4, *centre.shape))
+        recover_regimes(draws.isel(draw=[0]), model)
+        start = time.perf_counter()
+        recover_regimes(draws, model)
+        row(f"{rows:,}", regimes, f"{count:,}", f"{time.perf_counter() - start:.2f}")
 
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ["sizes", "regimes"]:
+        {"sizes": sizes, "regimes": regimes}[part]()

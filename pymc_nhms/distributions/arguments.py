@@ -1,6 +1,5 @@
 """Users' data and options, checked and put in the form of ``Inputs``."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,6 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.distributions.graphs import current_shape, current_value
-from pymc_nhms.distributions.probabilities import as_logits
-from pymc_nhms.kernels.starts import GIVEN, STATIONARY
 
 
 def first_row(flags: np.ndarray | None) -> int | None:
@@ -19,7 +16,7 @@ def first_row(flags: np.ndarray | None) -> int | None:
     return None if flags is None or not flags.any() else int(np.argwhere(flags)[0, 0])
 
 
-def as_data(values: Any, argument: str, *, allow_missing: bool = False) -> TensorVariable:
+def as_data(values: Any, argument: str) -> TensorVariable:
     """Return a tensor with at least one axis, in which missing entries are NaN."""
     if not isinstance(values, Variable):
         if isinstance(values, pd.Series | pd.DataFrame) and values.isna().to_numpy().any():
@@ -33,11 +30,10 @@ def as_data(values: Any, argument: str, *, allow_missing: bool = False) -> Tenso
     tensor = pt.as_tensor(values)
     if tensor.ndim == 0:
         raise ValueError(f"{argument} must have one row for each step, but is a single number")
-    if (known := current_value(tensor)) is not None:
-        row = first_row(np.isinf(known) if allow_missing else ~np.isfinite(known))
-        if row is not None:
-            advice = "use NaN for a missing value" if allow_missing else "fill it in or drop it"
-            raise ValueError(f"{argument} holds {known[row]} in row {row}; {advice}")
+    if (known := current_value(tensor)) is not None and (
+        row := first_row(np.isinf(known))
+    ) is not None:
+        raise ValueError(f"{argument} holds {known[row]} in row {row}; use NaN for a missing value")
     return tensor
 
 
@@ -80,28 +76,17 @@ def as_presample(presample: Any, n_sequences: int | None, is_panel: bool) -> Ten
     return pt.specify_shape(presample, (None, *shape[1:]))
 
 
-def initial_rule(
-    initial: Any, regimes: int, starts: TensorVariable
-) -> tuple[int | None, TensorVariable]:
-    """Return the rule for the first regime, and the logits (n, K) that the rule GIVEN reads."""
-    shape = (starts.shape[0], regimes)
-    rules = {None: None, "stationary": STATIONARY, "uniform": GIVEN}
-    if initial is None or isinstance(initial, str):
-        if initial not in rules:
+def check_dates(observed: Any, sequence: Any) -> None:
+    """Raise a ValueError if the observations are indexed by dates that do not rise."""
+    dates = getattr(observed, "index", None)
+    if isinstance(dates, pd.DatetimeIndex | pd.PeriodIndex):
+        starts = [0] if sequence is None else current_value(sequence_starts(sequence)[0])
+        backwards = np.r_[False, dates[1:] <= dates[:-1]] & ~np.isin(range(len(dates)), starts)
+        if starts is not None and (row := first_row(backwards)) is not None:
             raise ValueError(
-                f"initial must be 'stationary', 'uniform', 'estimated' (in a model), a regime or "
-                f"a vector of probabilities; got {initial!r}"
+                f"row {row} of observed is dated {dates[row]}, which is not after the row before. "
+                "Sort all the data oldest first, and separate series with sequence="
             )
-        return rules[initial], pt.zeros(shape, "float64")
-    if isinstance(initial, Integral):
-        if not 0 <= int(initial) < regimes:
-            raise ValueError(f"initial must be a regime from 0 to {regimes - 1}; got {initial}")
-        return int(initial), pt.zeros(shape, "float64")
-    initial = pt.as_tensor(initial)
-    found, wanted = current_shape(initial), (*current_shape(starts), regimes)
-    if initial.ndim not in (1, 2) or not agree(found, wanted[-initial.ndim :]):
-        raise ValueError(f"initial must have shape ({regimes},) or {wanted}; got {found}")
-    return GIVEN, pt.broadcast_to(as_logits(initial, "initial"), shape)
 
 
 def agree(first: tuple, second: tuple) -> bool:

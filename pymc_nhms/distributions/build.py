@@ -1,10 +1,11 @@
 """From a step function and its options to a checked random variable."""
 
+import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import convert_shape
 from pytensor.graph.basic import Constant
@@ -12,24 +13,23 @@ from pytensor.graph.traversal import variable_depends_on
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.type import discrete_dtypes
 
+from pymc_nhms.distributions import initial as laws
 from pymc_nhms.distributions.arguments import (
     agree,
     as_data,
     as_presample,
     first_row,
-    initial_rule,
     sequence_starts,
 )
+from pymc_nhms.distributions.density import PARTLY_MISSING, has_marginals, partly_missing
 from pymc_nhms.distributions.graphs import current_shape, current_value
-from pymc_nhms.distributions.likelihood import (
-    MISSING_LAG,
-    PARTLY_MISSING,
-    missing_as_lag,
-    partly_missing,
-)
+from pymc_nhms.distributions.likelihood import NO_RESTART
 from pymc_nhms.distributions.probabilities import as_logits
-from pymc_nhms.distributions.process import Inputs, Process, check_emission, detach
+from pymc_nhms.distributions.process import Inputs, Process, Step, check_emission, detach
+from pymc_nhms.distributions.series import has_gaps, plan_rows
 from pymc_nhms.distributions.variable import NO_BATCHES, switching_variable
+
+_log = logging.getLogger("pymc.nhms")
 
 
 def build(
@@ -91,9 +91,7 @@ def build(
         known["observed"] = current_shape(observed)[0]
     _check_lengths(known)
 
-    logits = as_logits(transition, "transition")
     past = arguments[0]
-    reads_past = variable_depends_on(emission, past) or variable_depends_on(logits, past)
     if presample is None:
         presample = pt.zeros((1, 0), past.dtype)
     elif not agree(presample.type.shape[2:], event_shape):
@@ -101,29 +99,38 @@ def build(
             f"each lag in presample must have the shape {event_shape} of one observation; "
             f"got {presample.type.shape[2:]}"
         )
-    estimated = name is not None and isinstance(initial, str) and initial == "estimated"
-    if estimated:
-        initial = pm.Dirichlet(f"{name}_initial", np.ones(regimes))
-    rule, initial = initial_rule(initial, regimes, starts)
-
-    graph, parameters = detach(emission, logits, arguments)
-    lags = presample.type.shape[1] if reads_past else 0
-    process = Process(
-        graph, regimes, event_shape, lags, len(covariates), timed_emission, timed_transition,
-        rule, sequence is not None,
-    )  # fmt: skip
     # Without a length of its own, the variable takes that of its per-step inputs.
     steps = pt.as_tensor(next(iter(lengths.values()), 0)).astype("int64")
-    inputs = Inputs(
-        steps, starts, presample.astype(past.dtype), initial, covariates, parameters, []
-    )
-    dtype = None
+    inputs = Inputs(steps, starts, presample.astype(past.dtype), covariates, [], [])
+    traced = Step(arguments, emission, as_logits(transition, "transition"), pt.zeros(regimes))
+    may_restart = laws.can_recur(traced.logits)
+
+    dtype, restarts = None, 0
     if observed is not None:
-        _check_observed(observed, emission, lags, starts)
+        _check_observed(observed, emission)
+        restarts = _count_restarts(name, traced, inputs, observed, may_restart)
         # PyMC casts observations to the variable's type, and an integer cannot be missing.
-        can_be_missing = not isinstance(observed, Constant) or np.isnan(observed.data).any()
-        dtype = "float64" if can_be_missing and observed.dtype not in discrete_dtypes else None
-    return switching_variable(process, inputs, title, dtype)
+        can_be_missing = not isinstance(observed, Constant) or has_gaps(observed)
+        if (
+            can_be_missing
+            and emission.dtype in discrete_dtypes
+            and observed.dtype not in discrete_dtypes
+        ):
+            dtype = "float64"
+    if initial is None and not may_restart:
+        initial = np.eye(regimes)[0]  # the stationary law would start it at its end
+    elif initial is None:
+        initial = laws.default_law(name, traced, regimes, observed, starts, restarts)
+    elif name is not None and isinstance(initial, str) and initial == "estimated":
+        initial = laws.estimated_law(name, regimes)
+    rule, first = laws.initial_rule(initial, arguments, regimes, current_shape(starts)[0])
+
+    graph, parameters = detach(replace(traced, initial=first))
+    process = Process(
+        graph, regimes, event_shape, len(covariates), timed_emission, timed_transition, rule,
+        may_restart, sequence is not None,
+    )  # fmt: skip
+    return switching_variable(process, replace(inputs, parameters=parameters), title, dtype)
 
 
 def _known(length: Any) -> int | None:
@@ -187,17 +194,39 @@ def _check_lengths(lengths: dict[str, int | None]) -> None:
         )
 
 
-def _check_observed(
-    observed: TensorVariable, emission: TensorVariable, lags: int, starts: TensorVariable
-) -> None:
+def _check_observed(observed: TensorVariable, emission: TensorVariable) -> None:
     """Raise now, with the row, for what the likelihood would refuse later."""
-    missing, faults = pt.isnan(observed), {}
-    if lags:
-        faults[MISSING_LAG] = missing_as_lag(missing, starts)
-    if joint_ndim := emission.owner.op.ndim_supp:
-        faults[PARTLY_MISSING] = partly_missing(missing, joint_ndim)
+    missing = pt.isnan(observed)
+    if (never := current_value(missing.all(axis=0))) is not None and never.any():
+        where = f" in column {first_row(never)}" if never.ndim else ""
+        raise ValueError(f"observed has only missing values{where}; leave it out")
+    if emission.owner.op.ndim_supp and not has_marginals(emission):
+        _refuse(partly_missing(emission, missing), PARTLY_MISSING)
     if emission.dtype in discrete_dtypes:
-        faults["a discrete emission needs whole numbers"] = observed > pt.floor(observed)
-    for message, flags in faults.items():
-        if (row := first_row(current_value(flags))) is not None:
-            raise ValueError(f"row {row} of observed: {message}")
+        _refuse(observed > pt.floor(observed), "a discrete emission needs whole numbers")
+
+
+def _refuse(flags: TensorVariable, message: str) -> None:
+    if (row := first_row(current_value(flags))) is not None:
+        raise ValueError(f"row {row} of observed: {message}")
+
+
+def _count_restarts(
+    name: str | None, step: Step, inputs: Inputs, observed: TensorVariable, may_restart: bool
+) -> int:
+    """Return how often the chain restarts, and say what missing inputs cost."""
+    if (rows := plan_rows(step, inputs, observed, may_restart)) is None:
+        return 0
+    if not may_restart:
+        _refuse(rows.restarts, NO_RESTART)
+    ready, restarts = current_value(rows.ready), current_value(rows.restarts)
+    if ready is None or restarts is None:
+        return 0
+    if not ready.any():
+        raise ValueError("no row has all its lags and covariates, so none can be scored")
+    if not ready.all():
+        _log.info(
+            "%s: rows not scored for a missing lag or covariate: %d of %d. Restarts: %d.",
+            name, (~ready).sum(), len(ready), restarts.sum(),
+        )  # fmt: skip
+    return int(restarts.sum())

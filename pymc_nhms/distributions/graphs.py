@@ -5,17 +5,35 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.utils import CheckParameterValue
 from pymc.pytensorf import resolve_shapes
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
 from pytensor.graph.traversal import explicit_graph_inputs, graph_inputs, toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
-# For graphs that run once, where compiling would cost far more than it saves.
-INTERPRETED = Mode(linker="py", optimizer=None)
+#: Spells out Ops with an inner graph, such as softmax, which would call a compiler in any mode.
+INLINE = dfs_rewriter(
+    node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)), ignore_newtrees=False
+)
+#: Runs a graph on NumPy, with no wait for a compiler: right for whatever is not in a fit's loop.
+NUMPY_MODE = Mode(linker="py", optimizer="fast_compile").register((INLINE, 48.0))
+INTERPRETED = NUMPY_MODE
+
+
+def is_distribution(variable: object) -> bool:
+    """Tell whether something is the output of a PyMC distribution."""
+    owner = getattr(variable, "owner", None)
+    return owner is not None and isinstance(owner.op, RandomVariable | SymbolicRandomVariable)
 
 
 def is_random(*variables: Variable) -> bool:
@@ -29,7 +47,7 @@ def current_value(variable: Variable) -> np.ndarray | None:
         return variable.data
     if is_random(variable) or any(True for _ in explicit_graph_inputs(variable)):
         return None
-    return np.asarray(variable.eval(mode=INTERPRETED))
+    return np.asarray(variable.eval(mode=NUMPY_MODE))
 
 
 def current_shape(variable: TensorVariable) -> tuple[Any, ...]:
@@ -38,6 +56,19 @@ def current_shape(variable: TensorVariable) -> tuple[Any, ...]:
         return variable.type.shape
     lengths = map(current_value, resolve_shapes(tuple(variable.shape)))
     return tuple(None if length is None else int(length) for length in lengths)
+
+
+def entries_read(outputs: Sequence[Variable], argument: TensorVariable) -> np.ndarray:
+    """Mark the entries of ``argument``, whose shape is static, on which the outputs may depend."""
+    read = np.zeros(argument.type.shape, bool)
+    numbers = pt.constant(np.arange(read.size).reshape(read.shape))
+    for node in toposort(outputs):
+        if argument in node.inputs and not isinstance(node.op, Shape | Shape_i):
+            places = None
+            if isinstance(node.op, Subtensor | AdvancedSubtensor) and node.inputs[0] is argument:
+                places = current_value(node.op(numbers, *node.inputs[1:]))
+            read.flat[numbers.data if places is None else places] = True
+    return read
 
 
 def require(value: TensorVariable, condition: TensorVariable, message: str) -> TensorVariable:

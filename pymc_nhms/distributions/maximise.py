@@ -12,6 +12,9 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 SMALLEST_GAIN = 1e-7
 # The least eigenvalue of the information, scaled to a unit diagonal, that differences can resolve.
 SMALLEST_CURVATURE = 1e-8
+_MOST_PASSES = 6
+# A slope of the natural values, or a curvature, below which the edge of a support is reached.
+_EDGE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -20,25 +23,36 @@ class Maximum:
 
     point: np.ndarray
     value: float
+    scales: np.ndarray  # the distance along each axis over which the value changes
     idle: np.ndarray  # the coordinates that have no effect on the value
     covariance: np.ndarray | None
     converged: bool
 
 
-def jacobian(function: Callable, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def jacobian(function: Callable, point: np.ndarray) -> np.ndarray:
     """Return the central differences (outputs, inputs) of a function of a vector."""
+    steps = 1e-6 * np.maximum(np.abs(point), 1.0)
     columns = [function(point + shift) - function(point - shift) for shift in np.diag(steps)]
     return np.transpose(columns) / (2 * steps)
 
 
 def _information(objective: Objective, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return minus the Hessian, and the distance along each axis over which it matters."""
-    scales = np.maximum(np.abs(point), 1.0)
-    for _ in range(2):  # the first pass finds the steps for the second, whatever the units
-        information = -jacobian(lambda x: objective(x)[1], point, 1e-4 * scales)
+    scales, value = np.maximum(np.abs(point), 1.0), objective(point)[0]
+    for passes in range(_MOST_PASSES):  # each finds the steps for the next, whatever the units
+        steps = 1e-4 * scales
+        ahead, behind = ([objective(point + move) for move in np.diag(h)] for h in (steps, -steps))
+        pairs = list(zip(ahead, behind, strict=True))
+        information = np.array([b[1] - a[1] for a, b in pairs]) / (2 * steps[:, None])
         curvature = np.abs(information.diagonal())
         usable = np.isfinite(curvature) & (curvature > 0)
+        before, scales = scales, scales.copy()
         scales[usable] = np.minimum(curvature[usable] ** -0.5, 1e3 * scales[usable])
+        # A step can overshoot a peak, onto ground as flat as that of an idle parameter.
+        overshot = ~(np.abs([a[0] + b[0] - 2 * value for a, b in pairs]) < 0.1)
+        scales[overshot] = np.fmin(scales, 1e-3 * before)[overshot]
+        if passes and (scales > before / 10).all():
+            break
     return (information + information.T) / 2, scales
 
 
@@ -47,12 +61,27 @@ def _covariance(information: np.ndarray, idle: np.ndarray) -> np.ndarray | None:
     diagonal = information[block].diagonal()
     if not np.isfinite(information).all() or not (diagonal > 0).all():
         return None
-    units = np.sqrt(np.outer(diagonal, diagonal))
-    if (linalg.eigvalsh(information[block] / units) < SMALLEST_CURVATURE).any():
+    units = np.outer(np.sqrt(diagonal), np.sqrt(diagonal))
+    scaled = information[block] / units
+    if not np.isfinite(scaled).all() or (linalg.eigvalsh(scaled) < SMALLEST_CURVATURE).any():
         return None
     covariance = np.zeros_like(information)
-    covariance[block] = linalg.inv(information[block] / units) / units
+    covariance[block] = linalg.inv(scaled) / units
     return covariance
+
+
+def _held_at_edges(information: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Give a curvature to the directions that move neither the value nor the natural parameters.
+
+    They lead to the edge of a support, as where a probability is 0, and a maximum may lie there.
+    """
+    if not (np.isfinite(information).all() and np.isfinite(slopes).all()):
+        return information
+    _, sizes, directions = np.linalg.svd(slopes, full_matrices=False)
+    still = directions[sizes < _EDGE]
+    curvatures, mixtures = np.linalg.eigh(still @ information @ still.T)
+    edges = mixtures.T[np.abs(curvatures) < _EDGE] @ still
+    return information + edges.T @ edges
 
 
 def _loss(
@@ -64,8 +93,13 @@ def _loss(
     return np.inf, np.zeros_like(move)
 
 
-def maximise(objective: Objective, point: np.ndarray, max_iter: int) -> Maximum:
-    """Climb from ``point`` by BFGS, rescaling the axes by their curvature between rounds."""
+def maximise(
+    objective: Objective, point: np.ndarray, max_iter: int, natural: Callable | None = None
+) -> Maximum:
+    """Climb from ``point`` by BFGS, rescaling the axes by their curvature between rounds.
+
+    ``natural`` maps a point to the parameters in their supports, where the axes are transformed.
+    """
     with np.errstate(all="ignore"):  # trial steps overflow, and are then shortened
         scales = np.minimum(_information(objective, point)[1], np.maximum(np.abs(point), 1.0))
         for _ in range(3):
@@ -78,7 +112,10 @@ def maximise(objective: Objective, point: np.ndarray, max_iter: int) -> Maximum:
             information, scales = _information(objective, point)
             idle = ~information.any(axis=0) & (gradient == 0)
             covariance = _covariance(information, idle)
+            if covariance is None and natural is not None:
+                information = _held_at_edges(information, jacobian(natural, point))
+                covariance = _covariance(information, idle)
             gain = np.inf if covariance is None else gradient @ covariance @ gradient / 2
             if gain < SMALLEST_GAIN or max_iter <= 0:
                 break
-    return Maximum(point, float(value), idle, covariance, bool(gain < SMALLEST_GAIN))
+    return Maximum(point, float(value), scales, idle, covariance, bool(gain < SMALLEST_GAIN))

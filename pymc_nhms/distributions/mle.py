@@ -2,59 +2,26 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import ancestors, explicit_graph_inputs
 from pytensor.tensor.type import discrete_dtypes
 
-from pymc_nhms.distributions.graphs import INTERPRETED
-from pymc_nhms.distributions.maximise import Maximum, jacobian, maximise
-
-
-@dataclass(frozen=True, repr=False)
-class MaximumLikelihood:
-    """The result of :func:`find_mle`.
-
-    Attributes
-    ----------
-    params, se : xarray.Dataset
-        Estimates on their natural scales, and standard errors from the observed information.
-    loglik : float
-    n_params : int
-        The number of free values that affect the likelihood.
-    converged : bool
-        Whether the search ended at a strict local maximum.
-    """
-
-    params: xr.Dataset
-    se: xr.Dataset
-    loglik: float
-    n_params: int
-    converged: bool
-
-    def summary(self) -> pd.DataFrame:
-        """Return ``estimate`` and ``se``, with one row for each entry of each variable."""
-        rows = {}
-        for name, values in self.params.items():
-            for index in np.ndindex(values.shape):
-                labels = [values[dim].values[i] for dim, i in zip(values.dims, index, strict=True)]
-                label = f"{name}[{', '.join(map(str, labels))}]" if index else name
-                rows[label] = values.values[index], self.se[name].values[index]
-        return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "se"])
-
-    def __repr__(self) -> str:
-        status = "converged" if self.converged else "not converged"
-        return f"loglik {self.loglik:.4f}, {self.n_params} parameters, {status}\n{self.summary()}"
+from pymc_nhms.distributions.arguments import first_row
+from pymc_nhms.distributions.chains import forward_nodes
+from pymc_nhms.distributions.estimates import MaximumLikelihood, flat_function, report
+from pymc_nhms.distributions.graphs import NUMPY_MODE
+from pymc_nhms.distributions.maximise import Objective
+from pymc_nhms.distributions.search import search, starting_points
+from pymc_nhms.distributions.verdict import Inspector
 
 
 def find_mle(
@@ -68,8 +35,8 @@ def find_mle(
     """Maximise the likelihood of a PyMC model: its observed variables and its potentials.
 
     Priors give only the parameters' supports and the default starting point. A switching
-    likelihood has many local maxima and is often unbounded: a climb that ends at a strict maximum
-    is preferred to any that does not, but look at the scales of the one returned.
+    likelihood has many local maxima and is often unbounded. The result is the best maximum at which
+    no regime has collapsed onto a few rows; if there is none, a warning names the regime.
 
     Parameters
     ----------
@@ -80,7 +47,7 @@ def find_mle(
         The ``params`` of an earlier result will do.
     starts : int, optional
         The number of climbs: by default 1 with ``start``, and else 20. All but the first begin
-        at a random point near the starting values.
+        at a random point.
     max_iter : int
         The most iterations in each climb.
     seed : int or numpy.random.Generator
@@ -111,25 +78,60 @@ def find_mle(
         for variable, graph in zip(candidates, model.replace_rvs_by_values(candidates), strict=True)
         if graph.dtype not in discrete_dtypes and _is_function_of(graph, values)
     }
-    (loglik, *natural), vector = join_nonshared_inputs(point, [loglik, *reported.values()], values)
-    loglik = rewrite_pregrad(loglik)
-    objective = compile_graph([vector], [loglik, pt.grad(loglik, vector)], trust_input=True)
+    observed = [*model.observed_RVs, *model.potentials]
+    nodes = forward_nodes(model, observed)
+    outputs = [loglik, *(node.outputs[0] for node in nodes.values()), *reported.values()]
+    (loglik, *outputs), vector = join_nonshared_inputs(point, outputs, values)
+    chains, natural = [terms.owner for terms in outputs[: len(nodes)]], outputs[len(nodes) :]
+    objective = _objective(loglik, vector)
     origin = np.concatenate([point[value.name].ravel() for value in values])
-    if not np.isfinite(objective(origin)[0]):
-        raise ValueError("the likelihood is not finite at the starting values; see model.debug()")
+    n_obs = _count_terms(model, observed, point)
 
     shifts = np.random.default_rng(seed).uniform(-1, 1, (starts, len(origin)))
-    shifts[0] = 0
-    climbs = [maximise(objective, origin + shift, max_iter) for shift in shifts]
-    best = max(climbs, key=lambda end: (end.converged, np.nan_to_num(end.value, nan=-np.inf)))
-    if not best.converged:
-        warnings.warn(
-            "find_mle did not reach a strict maximum: it ran out of iterations, a parameter runs "
-            "to a limit or is not identified, or the regimes are equal. Pass another start=, more "
-            "starts= or a larger max_iter=",
-            stacklevel=2,
-        )
-    return _report(model, list(reported), compile_graph([vector], natural, mode=INTERPRETED), best)
+    inspectors = [
+        Inspector(model[name], node, vector, origin + shifts[0])
+        for name, node in zip(nodes, chains, strict=True)
+    ]
+    points = starting_points(origin, shifts[1:], _pooled(chains, vector), n_obs)
+    best, problem = search(
+        objective, flat_function(natural[: len(free)], vector), inspectors, points, max_iter
+    )
+    if problem:
+        warnings.warn(f"find_mle did not reach a regular maximum: {problem}", stacklevel=2)
+    return report(model, list(reported), natural, vector, best)
+
+
+def _objective(value: Variable, vector: Variable, **options: Any) -> Objective:
+    value = rewrite_pregrad(value)
+    gradient = pt.grad(value, vector, disconnected_inputs="ignore")
+    return compile_graph([vector], [value, gradient], trust_input=True, **options)
+
+
+def _pooled(chains: list[Apply], vector: Variable) -> Objective | None:
+    """Return the sum of all regimes' log densities. One short climb is not worth compiling for."""
+    if not chains:
+        return None
+    return _objective(pt.add(*(node.inputs[0].sum() for node in chains)), vector, mode=NUMPY_MODE)
+
+
+def _count_terms(model: pm.Model, observed: list[Variable], point: dict[str, np.ndarray]) -> int:
+    """Return the number of terms in the likelihood, after checking them at the starting values."""
+    function = model.compile_fn(
+        model.logp(observed, sum=False),
+        inputs=model.value_vars,
+        mode=NUMPY_MODE,
+        on_unused_input="ignore",
+    )
+    with np.errstate(all="ignore"):
+        terms = function(point)
+    for variable, own in zip(observed, terms, strict=True):
+        if (row := first_row(np.atleast_1d(~np.isfinite(own)))) is not None:
+            raise ValueError(
+                f"the likelihood is not finite at the starting values, from row {row} of "
+                f"{variable.name} on. Check that row against the distribution's support, or pass "
+                "another start=; model.debug() tells more"
+            )
+    return sum(map(np.size, terms))
 
 
 def _is_function_of(graph: Variable, values: list[Variable]) -> bool:
@@ -159,29 +161,5 @@ def _starting_point(model: pm.Model, start: Mapping[Any, Any] | None) -> dict[st
         return_transformed=True,
     )
     with np.errstate(all="ignore"):  # a value outside its support is reported by the caller
-        arrays = compile_graph([], values, mode="FAST_COMPILE", random_seed=0)()
+        arrays = compile_graph([], values, mode=NUMPY_MODE, random_seed=0)()
     return {value.name: array for value, array in zip(model.value_vars, arrays, strict=True)}
-
-
-def _report(model: pm.Model, names: list[str], to_natural: Any, best: Maximum) -> MaximumLikelihood:
-    """Label the estimates, and carry their covariance to the natural scale."""
-
-    def flat(point: np.ndarray) -> np.ndarray:
-        return np.concatenate([array.ravel() for array in to_natural(point)])
-
-    with np.errstate(all="ignore"):  # a failed climb can end anywhere
-        estimates = to_natural(best.point)
-        slopes = jacobian(flat, best.point, 1e-6 * np.maximum(np.abs(best.point), 1.0))
-    errors = np.full(len(slopes), np.nan)
-    if best.covariance is not None:
-        errors = np.sqrt(((slopes @ best.covariance) * slopes).sum(axis=1))
-        errors[slopes[:, best.idle].any(axis=1)] = np.nan
-    params, se = xr.Dataset(), xr.Dataset()
-    for name, estimate in zip(names, estimates, strict=True):
-        named = model.named_vars_to_dims.get(name) or [None] * estimate.ndim
-        dims = [dim or f"{name}_dim_{axis}" for axis, dim in enumerate(named)]
-        coords = {dim: list(model.coords[dim]) for dim in dims if model.coords.get(dim)}
-        params[name] = xr.DataArray(estimate, coords, dims)
-        error, errors = np.split(errors, [estimate.size])
-        se[name] = params[name].copy(data=error.reshape(estimate.shape))
-    return MaximumLikelihood(params, se, best.value, int((~best.idle).sum()), best.converged)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import resolve_shapes
 from pymc.util import check_dist_not_registered
@@ -11,9 +12,10 @@ from pytensor.graph.fg import FrozenFunctionGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import graph_inputs, variable_depends_on
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
+
+from pymc_nhms.distributions.graphs import is_distribution
 
 
 @dataclass(frozen=True)
@@ -23,62 +25,78 @@ class Inputs:
     steps: TensorVariable
     starts: TensorVariable  # (n,)
     presample: TensorVariable  # (n, lags, *event), oldest first
-    initial: TensorVariable  # (n, K), logits
     covariates: Sequence[TensorVariable]  # each (T, ...)
     parameters: Sequence[Variable]
     rngs: Sequence[Variable]  # the process's own, and last the one that draws regimes
 
     def flat(self) -> list[Variable]:
         """Return the inputs in the order of the Op."""
-        layout = self.steps, self.starts, self.presample, self.initial
+        layout = self.steps, self.starts, self.presample
         return [*layout, *self.covariates, *self.parameters, *self.rngs]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step, as graphs of its ``arguments``: the past, and one row of each covariate."""
+
+    arguments: Sequence[TensorVariable]
+    emission: TensorVariable  # (K, *event)
+    logits: TensorVariable  # (K, K)
+    initial: TensorVariable  # (K,), or (n, K) by sequence: logits, should a chain start here
+
+    @property
+    def outputs(self) -> list[TensorVariable]:
+        """The emission, the logits and the initial logits."""
+        return [self.emission, self.logits, self.initial]
+
+    @property
+    def reads_past(self) -> bool:
+        """Whether any of the outputs depends on earlier values."""
+        return self.arguments[0] in graph_inputs(self.outputs)
 
 
 @dataclass(frozen=True)
 class Process:
     """A switching process without its inputs.
 
-    ``graph`` maps (past, one row of each covariate, parameters, generators) to the emission
-    (K, *event) and the logits (K, K). A ``timed`` emission or transition has time as a further,
-    first, axis, and reads neither the past nor covariates.
+    ``graph`` maps (a step's arguments, parameters, generators) to its outputs. A ``timed`` emission
+    or transition has time as a further, first, axis, and reads neither the past nor covariates.
     """
 
     graph: FrozenFunctionGraph
     regimes: int
     event_shape: tuple[int, ...]
-    lags: int  # 0 where the past is never read
     n_covariates: int
     timed_emission: bool
     timed_transition: bool
-    initial_rule: int | None  # a rule of kernels.starts, or None for the default
+    initial_rule: int  # a rule of kernels.starts
+    may_restart: bool
     is_panel: bool
 
     def unpack(self, flat: Sequence[Variable]) -> Inputs:
         """Group the inputs of the Op."""
-        covariates, rest = flat[4 : 4 + self.n_covariates], flat[4 + self.n_covariates :]
+        covariates, rest = flat[3 : 3 + self.n_covariates], flat[3 + self.n_covariates :]
         rngs = [variable for variable in rest if isinstance(variable.type, RandomType)]
-        return Inputs(flat[0], flat[1], flat[2], flat[3], covariates, rest[: -len(rngs)], rngs)
+        return Inputs(flat[0], flat[1], flat[2], covariates, rest[: -len(rngs)], rngs)
 
-    def placeholders(self) -> list[TensorVariable]:
-        """Return new variables for one step's past and its row of each covariate."""
-        return [variable.type() for variable in self.graph.inputs[: 1 + self.n_covariates]]
+    def step(self, inputs: Inputs, arguments: Sequence[TensorVariable] | None = None) -> Step:
+        """Return one step, by default as a function of new variables."""
+        if arguments is None:
+            arguments = [variable.type() for variable in self.graph.inputs[: 1 + self.n_covariates]]
+        return Step(
+            arguments, *self.graph.bind([*arguments, *inputs.parameters, *inputs.rngs[:-1]])
+        )
 
-    def step(
-        self, arguments: Sequence[TensorVariable], inputs: Inputs
-    ) -> tuple[TensorVariable, TensorVariable]:
-        """Return the emission and the logits, given the past and the covariates' rows."""
-        emission, logits = self.graph.bind([*arguments, *inputs.parameters, *inputs.rngs[:-1]])
-        return emission, logits
-
-
-def _is_distribution(variable: object) -> bool:
-    owner = getattr(variable, "owner", None)
-    return owner is not None and isinstance(owner.op, RandomVariable | SymbolicRandomVariable)
+    def kernel_logits(self, logits: TensorVariable) -> TensorVariable:
+        """Return logits as (K, K) or (K, K, T), with a static K for the kernel to unroll."""
+        if self.timed_transition:
+            logits = pt.moveaxis(logits, 0, -1)
+        return pt.specify_shape(logits, (self.regimes, self.regimes, None)[: logits.ndim])
 
 
 def check_emission(emission: object) -> None:
     """Raise a ValueError unless ``emission`` is a distribution outside any model."""
-    if not _is_distribution(emission):
+    if not is_distribution(emission):
         raise ValueError(
             "emission must be made by a PyMC distribution's .dist(), such as "
             "pm.Normal.dist(mu, sigma); wrap anything else in pm.CustomDist.dist"
@@ -91,26 +109,25 @@ def _with_components(emission: TensorVariable) -> set[Variable]:
     found = {emission}
     if isinstance(emission.owner.op, SymbolicRandomVariable):
         for operand in emission.owner.inputs:
-            if _is_distribution(operand) and operand.name is None:
+            if is_distribution(operand) and operand.name is None:
                 found |= _with_components(operand)
     return found
 
 
-def _closed_over(
-    emission: TensorVariable, logits: TensorVariable, arguments: Sequence[Variable]
-) -> list[Variable]:
+def _closed_over(step: Step) -> list[Variable]:
     """Return what a step takes from outside: model variables, data and other random variables."""
+    arguments = step.arguments
     seen: set[Variable] = set(arguments)
-    own = _with_components(emission)
+    own = _with_components(step.emission)
     found: list[Variable] = []
-    pending = [(logits, False), (emission, False)]
+    pending = [(output, False) for output in reversed(step.outputs)]
     while pending:
         variable, only_shape = pending.pop()
         if variable in seen or isinstance(variable, Constant):
             continue
         if isinstance(variable.type, RandomType):
             continue
-        outside = variable.name is not None or (_is_distribution(variable) and not only_shape)
+        outside = variable.name is not None or (is_distribution(variable) and not only_shape)
         if variable.owner is None or (
             outside and variable not in own and not variable_depends_on(variable, arguments)
         ):
@@ -124,16 +141,14 @@ def _closed_over(
     return found
 
 
-def detach(
-    emission: TensorVariable, logits: TensorVariable, arguments: Sequence[Variable]
-) -> tuple[FrozenFunctionGraph, list[Variable]]:
+def detach(step: Step) -> tuple[FrozenFunctionGraph, list[Variable]]:
     """Cut a step from its model; return the graph of a ``Process``, and the parameters it takes."""
-    outside = _closed_over(emission, logits, arguments)
+    outside = _closed_over(step)
     stand_ins = {variable: variable.type() for variable in outside}
     # Resolved shapes no longer mention distributions that were used for their shape alone.
-    outputs = resolve_shapes(clone_replace([emission, logits], stand_ins))
+    outputs = resolve_shapes(clone_replace(step.outputs, stand_ins))
     roots = list(graph_inputs(outputs))
     parameters = [variable for variable in outside if stand_ins[variable] in roots]
     rngs = [root for root in roots if isinstance(root.type, RandomType)]
-    inputs = [*arguments, *(stand_ins[variable] for variable in parameters), *rngs]
+    inputs = [*step.arguments, *(stand_ins[variable] for variable in parameters), *rngs]
     return FrozenFunctionGraph.from_io(inputs, outputs), parameters

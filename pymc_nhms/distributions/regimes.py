@@ -1,5 +1,6 @@
 """The hidden regimes of a sampled model."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,28 +8,18 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from pymc.model.transform.conditioning import remove_value_transforms
-from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import inputvars
 from pytensor.graph.basic import Apply
-from pytensor.graph.traversal import toposort
 
-from pymc_nhms.kernels.chain import Chain
-from pymc_nhms.ops.forward import Forward
+from pymc_nhms.distributions.chains import ChainOfDraws, by_regime, forward_nodes
+from pymc_nhms.distributions.graphs import current_value
+from pymc_nhms.distributions.series import plan_rows
+from pymc_nhms.distributions.variable import SwitchingRV
 
-
-def _forward_nodes(model: pm.Model, var_names: Sequence[str] | None) -> dict[str, Apply]:
-    """Return, by variable, the forward pass in its log-probability."""
-    variables = [*model.basic_RVs, *model.potentials]
-    nodes = {}
-    for variable, logp in zip(variables, model.logp(variables, sum=False), strict=True):
-        found = [node for node in toposort([logp]) if isinstance(node.op, Forward)]
-        if len(found) == 1:
-            nodes[variable.name] = found[0]
-    if unknown := set(var_names or ()) - set(nodes):
-        raise ValueError(f"var_names must be among {sorted(nodes)}; got {sorted(unknown)}")
-    if not nodes:
-        raise ValueError("the model has no variable with one chain of hidden regimes")
-    return {name: nodes[name] for name in var_names or nodes}
+# Transition weights in one batch of draws: enough to drown Python's share, and still in cache.
+_BATCH_FLOATS = 2**19
+# With fewer steps in all the draws, even a loop in Python is sooner done than a compilation.
+_STEPS_TO_COMPILE = 200_000
 
 
 def recover_regimes(
@@ -55,16 +46,32 @@ def recover_regimes(
     xarray.Dataset
         For a variable ``y``: ``y_smoothed`` (chain, draw, time, regime), the probability of each
         regime given all the data, and ``y_regime`` (chain, draw, time), one path drawn from the
-        joint law. Time has the name and coords of the variable's first dimension.
+        joint law. Time has the name and coords of the variable's first dimension. Rows that a
+        missing input leaves between two chains hold NaN and -1.
     """
     model = remove_value_transforms(pm.modelcontext(model))
     draws = idata["posterior"].to_dataset() if isinstance(idata, xr.DataTree) else idata
-    nodes = _forward_nodes(model, [var_names] if isinstance(var_names, str) else var_names)
+    nodes = forward_nodes(model, [*model.basic_RVs, *model.potentials])
+    names = [var_names] if isinstance(var_names, str) else var_names or list(nodes)
+    if unknown := set(names) - set(nodes):
+        raise ValueError(f"var_names must be among {sorted(nodes)}; got {sorted(unknown)}")
+    if not nodes:
+        raise ValueError("the model has no variable with one chain of hidden regimes")
     rng = np.random.default_rng(random_seed)
     result = xr.Dataset()
-    for name, node in nodes.items():
-        result.update(_decode(name, node, model, draws, rng))
+    for name in names:
+        result.update(_decode(name, nodes[name], model, draws, rng))
     return result
+
+
+def _between_chains(name: str, model: pm.Model) -> np.ndarray | None:
+    """Mark the rows (T,) that are no step of a chain."""
+    variable = model[name]
+    if not isinstance(op := variable.owner.op, SwitchingRV):
+        return None
+    inputs, value = op.process.unpack(variable.owner.inputs), model.rvs_to_values[variable]
+    rows = plan_rows(op.process.step(inputs), inputs, value, op.process.may_restart)
+    return None if rows is None else current_value(~rows.in_chain)
 
 
 def _decode(
@@ -75,22 +82,30 @@ def _decode(
         raise ValueError(f"idata has no draws of {absent}; pass the model that produced it")
     sample_dims = [dim for dim in ("chain", "draw") if dim in draws.dims]
     sample_shape = tuple(draws.sizes[dim] for dim in sample_dims)
-    values = [draws[value.name].transpose(*sample_dims, ...).to_numpy() for value in inputs]
-    weights = compile_graph(inputs, node.inputs)
+    if not (total := math.prod(sample_shape)):
+        raise ValueError("idata has no draws")
+    values = []
+    for value in inputs:
+        array = draws[value.name].transpose(*sample_dims, ...).to_numpy().astype(value.dtype)
+        values.append(array.reshape(total, *array.shape[len(sample_shape) :]))
+    chain_of = ChainOfDraws(node, inputs)
+    states, regimes, steps = chain_of(1, *(array[:1] for array in values)).log_transition.shape
+    if total * steps > _STEPS_TO_COMPILE:
+        chain_of.compile_loops()
 
-    smoothed = paths = np.empty(0)
-    for index in np.ndindex(sample_shape):
-        emission, transition, initial, starts = weights(*(value[*index, ...] for value in values))
-        chain = Chain(emission, transition, initial, starts, node.op.normalise)
-        regimes, steps = transition.shape[1], emission.shape[1]
-        if not np.isfinite(chain.terms().sum()):
-            raise ValueError(f"the data of {name} are impossible under draw {index} of idata")
-        if not smoothed.size:
-            smoothed = np.empty((*sample_shape, steps, regimes))
-            paths = np.empty((*sample_shape, steps), "int32")
-        # A chain of higher order holds the present regime in the last digit of its state.
-        smoothed[index] = chain.smoothed().reshape(-1, regimes, steps).sum(axis=0).T
-        paths[index] = chain.draw_paths(rng, 1)[0] % regimes
+    smoothed, paths = np.empty((total, steps, regimes)), np.empty((total, steps), "int32")
+    batch = max(_BATCH_FLOATS // (states * regimes * steps), 1)
+    for first in range(0, total, batch):
+        own, count = slice(first, first + batch), min(batch, total - first)
+        chain = chain_of(count, *(array[own] for array in values))
+        for row in np.flatnonzero(~np.isfinite(chain.terms()))[:1]:
+            index = tuple(map(int, np.unravel_index(first + row // steps, sample_shape)))
+            raise ValueError(f"row {row % steps} of {name} is impossible under draw {index}")
+        smoothed[own] = by_regime(chain.smoothed(), regimes).T.reshape(count, steps, regimes)
+        path = chain.draw_paths(rng, 1).reshape(count, steps)
+        paths[own] = path if states == regimes else path % regimes
+    if (between := _between_chains(name, model)) is not None:
+        smoothed[:, between], paths[:, between] = np.nan, -1
 
     time = (model.named_vars_to_dims.get(name) or [None])[0] or f"{name}_dim_0"
     coords: dict[str, Any] = {dim: draws[dim] for dim in sample_dims}
@@ -100,7 +115,10 @@ def _decode(
             list(labels) if labels is not None and len(labels) == length else range(length)
         )
     variables = {
-        f"{name}_smoothed": ((*sample_dims, time, "regime"), smoothed),
-        f"{name}_regime": ((*sample_dims, time), paths),
+        f"{name}_smoothed": (
+            (*sample_dims, time, "regime"),
+            smoothed.reshape(*sample_shape, steps, regimes),
+        ),
+        f"{name}_regime": ((*sample_dims, time), paths.reshape(*sample_shape, steps)),
     }
     return xr.Dataset(variables, coords)

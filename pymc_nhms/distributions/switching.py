@@ -8,10 +8,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorLike, TensorVariable
 
-from pymc_nhms.distributions.arguments import as_data
+from pymc_nhms.distributions.arguments import as_data, check_dates
 from pymc_nhms.distributions.build import build
 from pymc_nhms.distributions.graphs import current_shape
-from pymc_nhms.distributions.transitions import logit_transition
+from pymc_nhms.distributions.transitions import floored_softmax, square_logits
 from pymc_nhms.distributions.variable import SwitchingRV
 
 
@@ -20,8 +20,9 @@ class _Switching(pm.Distribution):
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
         if observed is not None:
+            check_dates(observed, kwargs.get("sequence"))
             # As a tensor, its gaps reach the likelihood; as an array, PyMC would impute them.
-            observed = as_data(observed, "observed", allow_missing=True)
+            observed = as_data(observed, "observed")
         return super().__new__(
             cls, name, *args, observed=observed, model_variable=(name, observed), **kwargs
         )
@@ -48,15 +49,18 @@ class MarkovSwitching(_Switching):
         ``step`` gets row t of each. They may depend on variables of the model.
     sequence : (T,) labels, optional
         Separates independent sequences, each in one run of rows.
-    initial : str, int, or (K,) or (n, K) tensor, optional
-        The law of each sequence's first regime: ``"stationary"`` (of the matrix on that row),
-        ``"uniform"``, ``"estimated"`` (adds the flat Dirichlet variable ``<name>_initial``) or
-        probabilities. An integer is the regime one step earlier. By default it is the stationary
-        law, or regime 0 for a chain that is not irreducible.
+    initial : str, int, (K,) or (n, K) tensor, or callable, optional
+        The law of a chain's first regime: ``"stationary"`` (of the matrix on that row),
+        ``"uniform"``, ``"estimated"`` (adds the flat Dirichlet variable ``<name>_initial``),
+        probabilities, or a function that takes ``step``'s arguments and returns them. An integer
+        is the regime one step earlier. By default it is the stationary law, with two exceptions:
+        regime 0 for a chain that is not irreducible, and a logit in the lags (adds
+        ``<name>_initial_coef``) for an autoregression that starts 30 times or more.
     steps : int, optional
         T, where neither ``observed``, ``dims``, ``shape`` nor a per-step argument gives it.
     observed : (T, ...) array, optional
-        Missing values (NaN) are summed out, and are an error where they are needed as lags.
+        Missing values (NaN) are summed out. Rows that lack a lag or a covariate are not scored,
+        and the chain restarts after a lost lag or input of the transition.
 
     Examples
     --------
@@ -147,6 +151,9 @@ class SwitchingAR(_Switching):
             "transition_coefs", transition_coefs, (2, 3), transition_lags,
             transition_covariates, "transition_covariates",
         )  # fmt: skip
+        # Squaring the coefficients, rather than each step's logits, spares passes over the series.
+        by_term = pt.moveaxis(moves.coefs if moves.coefs.ndim == 3 else moves.coefs[:, None], -1, 0)
+        moves.coefs = pt.moveaxis(square_logits(by_term), 0, -1)
         largest = max([0, *mean.lags, *moves.lags])
 
         def step(past: TensorVariable, *rows: TensorVariable) -> tuple[TensorVariable, ...]:
@@ -157,7 +164,7 @@ class SwitchingAR(_Switching):
                 )
             n_mean = len(mean.covariates)
             emission = pm.Normal.dist(mean(past, rows[:n_mean]), sigma)
-            return emission, logit_transition(moves(past, rows[n_mean:]), floor)
+            return emission, floored_softmax(moves(past, rows[n_mean:]), floor)
 
         return build(cls.__name__, step, covariates=mean.covariates + moves.covariates, **kwargs)
 

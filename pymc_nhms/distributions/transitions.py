@@ -28,7 +28,11 @@ def logit_transition(logits: TensorLike, floor: TensorLike | None = None) -> Ten
     -------
     (..., K, K) tensor
     """
-    logits = pt.as_tensor(logits).astype("float64")
+    return floored_softmax(square_logits(pt.as_tensor(logits).astype("float64")), floor)
+
+
+def square_logits(logits: TensorVariable) -> TensorVariable:
+    """Return (..., K, K) with zeros for staying, from any form that ``logit_transition`` takes."""
     shape = current_shape(logits)
     if shape == (2,):
         logits, shape = logits[:, None], (2, 1)
@@ -38,13 +42,17 @@ def logit_transition(logits: TensorLike, floor: TensorLike | None = None) -> Ten
             f"got {shape}. For two regimes over many steps, pass logits[..., None]"
         )
     logits = pt.specify_shape(logits, (*[None] * (len(shape) - 2), *shape[-2:]))
-    regimes = shape[-2]
-    if 1 < shape[-1] < regimes:
+    regimes, columns = shape[-2:]
+    if 1 < columns < regimes:
         origin, destination = np.indices((regimes, regimes))
         logits = logits[..., origin, destination - (destination >= origin)]
-    logits = pt.switch(np.eye(regimes, dtype=bool), 0.0, logits)
+    return pt.switch(np.eye(regimes, dtype=bool), 0.0, logits)
+
+
+def floored_softmax(logits: TensorVariable, floor: TensorLike | None) -> TensorVariable:
+    """Return the matrices of square logits, whose K is static."""
     if floor is not None:
-        logits = _with_floor(logits, floor, regimes)
+        logits = _with_floor(logits, floor, logits.type.shape[-1])
     return pt.special.softmax(logits, axis=-1)
 
 

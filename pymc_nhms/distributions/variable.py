@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
 from pymc.distributions.shape_utils import _change_dist_size
 from pymc.logprob.abstract import _logprob
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -26,6 +26,11 @@ class SwitchingRV(SymbolicRandomVariable):
         self.process = process
         self._print_name = (title, f"\\operatorname{{{title}}}")
         super().__init__(*args, name=title, **kwargs)
+
+    def dist_params(self, node: Apply) -> tuple[Variable, ...]:
+        """Return what users passed, which PyMC prints, without the layout of the series."""
+        inputs = self.process.unpack(node.inputs)
+        return *inputs.covariates, *inputs.parameters
 
 
 def _signature(variables: Sequence[Variable], prefix: str) -> str:
@@ -64,11 +69,9 @@ def _switching_logprob(op: SwitchingRV, values: list, *flat: Variable, **_: Any)
 def _switching_support_point(op: SwitchingRV, rv: TensorVariable, *flat: Variable) -> Variable:
     inputs = op.process.unpack(flat)
     arguments = [inputs.presample[0, ::-1], *(covariate[0] for covariate in inputs.covariates)]
-    parts = op.process.step(arguments, inputs)
-    point, shape = (
-        support_point(parts[0]),
-        (length(op.process, inputs, parts), *op.process.event_shape),
-    )
+    step = op.process.step(inputs, arguments)
+    point = support_point(step.emission)
+    shape = length(op.process, inputs, step), *op.process.event_shape
     return pt.broadcast_to(point[:, 0] if op.process.timed_emission else point[0], shape)
 
 

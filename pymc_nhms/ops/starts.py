@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph.basic import Apply
+from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_nhms.kernels import starts as kernels
@@ -88,6 +89,25 @@ class StartLawsPullback(KernelOp):
             return d_logits, d_given
 
         return run_pullback
+
+
+@_vectorize_node.register(StartLaws)
+def _batch_as_sequences(op: StartLaws, node: Apply, *inputs: TensorVariable) -> list:
+    """Treat a batch as so many more sequences, in one call of the kernel."""
+    batches = [
+        tuple(new.shape)[: new.ndim - old.ndim]
+        for old, new in zip(node.inputs, inputs, strict=True)
+    ]
+    logits, rules, given = inputs
+    batch = pt.broadcast_shape(*batches, arrays_are_shapes=True)
+    sequences, states = tuple(given.shape)[-2:]
+    logits = pt.moveaxis(logits, -1, -3) if op.per_sequence else logits[..., None, :, :]
+    logits, rules, given = (
+        pt.broadcast_to(x, (*batch, sequences, *core)).reshape((-1, *core))
+        for x, core in [(logits, tuple(logits.shape)[-2:]), (rules, ()), (given, (states,))]
+    )
+    laws = StartLaws(True)(pt.moveaxis(logits, 0, -1), rules, given)
+    return [laws.reshape((*batch, sequences, states))]
 
 
 def start_laws(

@@ -3,23 +3,37 @@
 import itertools
 
 import numpy as np
+import pymc as pm
 import pytensor
 from pymc.pytensorf import compile as compile_graph
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
+
+from pymc_nhms.distributions.graphs import NUMPY_MODE
 
 
 def evaluate(*outputs, at=None):
     """Run a graph once without compiling it; failed parameter checks give -inf, as in sampling."""
     variables = at or {}
     with pytensor.config.change_flags(mode="FAST_COMPILE"):  # reaches inner graphs too
-        results = compile_graph(list(variables), outputs)(*variables.values())
+        results = compile_graph(list(variables), outputs, mode=NUMPY_MODE)(*variables.values())
     return results[0] if len(outputs) == 1 else results
+
+
+def observed_terms(distribution, *args, **kwargs):
+    with pm.Model() as model:
+        distribution("y", *args, **kwargs)
+    return evaluate(*model.logp(sum=False))
 
 
 def stationary(matrix):
     values, vectors = np.linalg.eig(matrix.T)
     law = vectors[:, np.argmax(values.real)].real
     return law / law.sum()
+
+
+def two_regimes(leaving):
+    """Return the matrices (T, 2, 2) of leaving logits (T, 2)."""
+    return np.array([[[1 - a, a], [b, 1 - b]] for a, b in expit(leaving)])
 
 
 def all_paths(log_emission, transition, initial):

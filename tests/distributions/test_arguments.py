@@ -1,14 +1,17 @@
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 
-from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, SwitchingAR
+from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, SwitchingAR, logit_transition
 from tests.distributions.reference import evaluate
 
 P = np.array([[0.9, 0.1], [0.3, 0.7]])
 Y = np.array([0.2, 2.5, 3.1, -0.4])
 GAP = np.array([0.2, np.nan, 3.1, -0.4])
+DAYS = pd.date_range("2020-01-01", periods=4)
 
 
 def normal(shape=2):
@@ -58,9 +61,23 @@ FAULTS = {
     "observed holds inf in row 1": lambda: hidden(observed=[0, np.inf]),
     "observed must be an array of numbers": lambda: hidden(observed=["1,5", "2"]),
     "row 0 of observed: a discrete": lambda: hidden(pm.Poisson.dist([1, 2])),
-    "row 1 of observed: a missing value is needed as a lag": lambda: switching(observed=GAP),
-    "presample holds nan in row 0": lambda: switching(presample=[np.nan]),
-    "covariates holds nan in row 1": lambda: switching(covariates=GAP),
+    "observed has only missing values;": lambda: hidden(observed=GAP * np.nan),
+    "only missing values in column 1": lambda: hidden(
+        normal((2, 2)), observed=np.c_[Y, Y * np.nan]
+    ),
+    "none can be scored": lambda: switching(presample=[np.nan], observed=[1.0]),
+    "row 2 of observed: the chain would have to restart": lambda: switching(
+        lambda past, x: (normal(), logit_transition(pt.stack([x, -np.inf]))), covariates=GAP
+    ),
+    "row 0 of observed: a multivariate emission is only partly": lambda: hidden(
+        pm.Dirichlet.dist(np.ones((2, 2))), observed=[[0.5, np.nan], [0.5, 0.5]]
+    ),
+    "row 1 of observed is dated 2020-01-03": lambda: hidden(observed=pd.Series(Y, DAYS[::-1])),
+    "row 2 of observed is dated.*sequence=": lambda: hidden(
+        observed=pd.Series(Y, DAYS[[0, 1, 0, 1]])
+    ),
+    "covariates holds inf in row 1": lambda: switching(covariates=[0, np.inf, 0, 0]),
+    r"initial must have shape \(2,\); got \(\)": lambda: switching(initial=lambda past: past[0]),
     "pass presample=": lambda: switching(presample=None),
     "each of the 2 sequences": lambda: switching(sequence=[0, 0, 1, 1]),
     "must return a pair": lambda: switching(lambda past: normal()),
@@ -78,19 +95,38 @@ def test_bad_input_is_refused_at_once(message):
     assert "y" not in model.named_vars
 
 
-def test_last_row_of_a_sequence_may_be_missing():
+def test_sequence_swapped_in_later_is_checked_too():
     with pm.Model() as model:
-        switching(presample=np.zeros((2, 1)), sequence=[0, 0, 1, 1], observed=GAP)
-    found = evaluate(*model.logp(sum=False))
-    np.testing.assert_equal(np.isclose(found, 0), np.isnan(GAP))
+        switching(presample=np.zeros((2, 1)), sequence=[0, 0, 0, 1], observed=pm.Data("data", Y))
+        pm.set_data({"data": np.ones(6)})
+    with pytest.raises(ValueError, match="one label for each"):
+        evaluate(model.logp())
+
+
+COUNTS = [0, None, 2, 5]
 
 
 @pytest.mark.parametrize(
-    ("values", "message"), [(GAP, "needed as a lag"), (np.ones(6), "one label for each")]
+    "column",
+    [
+        lambda: COUNTS,
+        lambda: np.array(COUNTS, "float32"),
+        lambda: np.ma.masked_equal([0, -9, 2, 5], -9),
+        lambda: pd.Series(COUNTS, DAYS, dtype="Int64"),
+        lambda: pd.Series(COUNTS, dtype="int64[pyarrow]"),
+        lambda: pd.array(COUNTS, dtype="Float32"),
+        lambda: pytest.importorskip("polars").Series(COUNTS),
+        lambda: xr.DataArray(np.array(COUNTS, float)),
+    ],
 )
-def test_data_swapped_in_later_are_checked_too(values, message):
+def test_missing_counts_stay_missing_in_any_container(column):
     with pm.Model() as model:
-        switching(presample=np.zeros((2, 1)), sequence=[0, 0, 0, 1], observed=pm.Data("data", Y))
-        pm.set_data({"data": values})
-    with pytest.raises(ValueError, match=message):
-        evaluate(model.logp())
+        y = hidden(pm.Poisson.dist([1, 3]), observed=column())
+    assert not model.free_RVs
+    np.testing.assert_equal(model.rvs_to_values[y].data, [0, np.nan, 2, 5])
+
+
+def test_printed_model_shows_the_parameters_alone():
+    with pm.Model() as model:
+        hidden(pm.Normal.dist(pm.Normal("mu", shape=2)), pm.Dirichlet("moves", np.ones((2, 2))))
+    assert "y ~ HiddenMarkov(mu, moves)" in model.str_repr()

@@ -1,15 +1,14 @@
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy import stats
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, SwitchingAR, logit_transition
-from tests.distributions.reference import evaluate, stationary, terms
+from tests.distributions.reference import evaluate, observed_terms, stationary, terms, two_regimes
 
 P = np.array([[0.9, 0.1], [0.3, 0.7]])
 MU = np.array([0.5, 3.0])
@@ -18,12 +17,6 @@ COUNTS = np.array([0, 4, 2, 0, 1, 5])
 PAIRS = np.c_[Y, Y[::-1]]
 MEANS = np.array([[0.0, 1.0], [3.0, 2.0]])
 COVS = np.array([[[1.0, 0.5], [0.5, 2.0]], [[2.0, -0.3], [-0.3, 1.0]]])
-
-
-def observed_terms(distribution, *args, **kwargs):
-    with pm.Model() as model:
-        distribution("y", *args, **kwargs)
-    return evaluate(*model.logp(sum=False))
 
 
 def joint_normal(rows):
@@ -122,16 +115,6 @@ def test_gradient_is_exact_with_one_station_missing():
     np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-7)
 
 
-@pytest.mark.parametrize(
-    "counts", [pd.Series([0, None, 2], dtype="Int64"), np.ma.masked_equal([0, -9, 2], -9)]
-)
-def test_missing_counts_stay_missing(counts):
-    with pm.Model() as model:
-        y = HiddenMarkov("y", pm.Poisson.dist(MU), P, observed=counts)
-    assert not model.free_RVs
-    np.testing.assert_equal(model.rvs_to_values[y].data, [0, np.nan, 2])
-
-
 def test_emission_and_transition_for_each_step():
     rng = np.random.default_rng(0)
     means, matrices = rng.normal(size=(6, 3)), rng.dirichlet(np.ones(3), size=(6, 3))
@@ -157,10 +140,24 @@ def test_estimated_initial_law_is_a_model_variable():
     np.testing.assert_allclose(evaluate(fixed.logp()), expected.sum())
 
 
-def test_left_to_right_chain_starts_in_its_first_regime():
+@pytest.mark.parametrize("is_random", [False, True])
+def test_left_to_right_chain_starts_in_its_first_regime(is_random):
     onward = np.array([[0.8, 0.2], [0.0, 1.0]])
-    found = observed_terms(HiddenMarkov, pm.Normal.dist(MU), onward, observed=Y)
+    with pm.Model() as model:
+        stay = pm.Beta("stay", 1, 1)
+        matrix = pm.Deterministic("matrix", pt.stack([[stay, 1 - stay], [0, 1]]))
+        HiddenMarkov("y", pm.Normal.dist(MU), matrix if is_random else onward, observed=Y)
+    found = evaluate(*pm.do(model, {"stay": 0.8}).logp(sum=False))
     np.testing.assert_allclose(found, terms(stats.norm.logpdf(Y[:, None], MU), onward, [1, 0]))
+
+
+def test_threshold_chain_is_not_taken_for_a_left_to_right_one():
+    def step(past):
+        high = pt.switch(past[0] > 1, 1.0, 0.0)
+        return pm.Normal.dist(MU), pt.stack([[1 - high, high]] * 2)
+
+    found = observed_terms(MarkovSwitching, step, presample=[2.0], observed=Y)
+    np.testing.assert_allclose(found, stats.norm.logpdf(Y, MU[(np.r_[2, Y[:-1]] > 1) * 1]))
 
 
 def test_panel_of_unequal_lengths_with_lags_and_covariates():
@@ -196,7 +193,7 @@ def test_vector_autoregression():
         [stats.multivariate_normal(MEANS[k] + slopes[k] @ a, COVS[k]).logpdf(b) for k in (0, 1)]
         for a, b in pairwise(PAIRS)
     ]
-    matrices = np.array([[[1 - a, a], [b, 1 - b]] for a, b in expit(PAIRS[:-1])])
+    matrices = two_regimes(PAIRS[:-1])
     found = observed_terms(MarkovSwitching, step, presample=PAIRS[:1], observed=PAIRS[1:])
     np.testing.assert_allclose(found, terms(np.array(density), matrices))
 

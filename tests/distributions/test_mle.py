@@ -2,8 +2,8 @@ import numpy as np
 import pymc as pm
 import pytest
 
-from pymc_nhms import datasets
-from pymc_nhms.distributions import HiddenMarkov, find_mle
+from pymc_nhms import Model, Normal, datasets
+from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, find_mle, logit_transition
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -45,7 +45,7 @@ def test_default_starts_leave_the_saddle_of_equal_regimes():
     assert (mle.loglik, mle.n_params) == (pytest.approx(-342.3183, abs=1e-4), 4)
     np.testing.assert_allclose(np.sort(mle.params["rates"]), [15.472, 26.125], atol=1e-3)
     assert find_mle(model, start=mle.params, max_iter=1).converged
-    with pytest.warns(UserWarning, match="did not reach a strict maximum"):
+    with pytest.warns(UserWarning, match="ran out of iterations"):
         assert not find_mle(model, starts=1, max_iter=1).converged
 
 
@@ -63,3 +63,77 @@ def test_unidentified_model_is_reported():
 def test_bad_start(start, message):
     with pytest.raises(ValueError, match=message), np.errstate(all="ignore"):
         find_mle(gaussian(Y), start=start)
+
+
+def test_impossible_row_is_named():
+    with pm.Model() as model:
+        pm.Exponential("rain", pm.HalfNormal("rate"), observed=[1.0, 2.0, -999.0])
+    with pytest.raises(ValueError, match="row 2 of rain"):
+        find_mle(model)
+
+
+def test_maximum_with_a_probability_of_zero():
+    with pm.Model() as model:
+        emission = pm.Poisson.dist(pm.Gamma("rates", mu=20, sigma=10, shape=3))
+        matrix = pm.Dirichlet("matrix", np.ones((3, 3)))
+        counts = datasets.earthquakes()["count"]
+        HiddenMarkov("y", emission, matrix, initial="estimated", observed=counts)
+    mle = find_mle(model, starts=3)
+    # The three-state fit by EM of Zucchini and MacDonald (2009).
+    assert (mle.loglik, mle.converged) == (pytest.approx(-328.5275, abs=1e-4), True)
+    assert mle.params["matrix"].min() < 1e-6
+    assert (mle.se["rates"] > 0.5).all()
+
+
+def hidden_gaussian(y):
+    with pm.Model() as model:
+        emission = pm.Normal.dist(pm.Normal("mu", shape=2), pm.HalfNormal("sigma", shape=2))
+        HiddenMarkov("y", emission, pm.Dirichlet("matrix", np.ones((2, 2))), observed=y)
+    return model
+
+
+def formula_loglik(y):
+    return Model({"y": y}, regimes=2, emission=Normal("y ~ 1")).fit().loglik
+
+
+@pytest.mark.parametrize(("unit", "shift"), [(1e-6, 0), (1e6, 0), (1, 1e6)])
+def test_default_starts_do_not_depend_on_the_units(plain, unit, shift):
+    mle = find_mle(hidden_gaussian(unit * plain["y"] + shift), starts=6)
+    assert mle.loglik + 200 * np.log(unit) == pytest.approx(formula_loglik(plain["y"]), abs=1e-5)
+
+
+def test_regular_maximum_is_preferred_to_a_collapsed_one(plain):
+    y = plain["y"].mask(plain.index.isin(range(50, 80)), 1.3)
+    model, onto_the_run = hidden_gaussian(y), {"mu": [1.3, 1.3], "sigma": [2, 1e-3]}
+    with pytest.warns(UserWarning, match="the scale of regime 1 runs to zero"):
+        assert not find_mle(model, start=onto_the_run).converged
+    mle = find_mle(model, start=onto_the_run, starts=10)
+    assert (mle.converged, mle.loglik) == (True, pytest.approx(formula_loglik(y), abs=1e-5))
+
+
+def test_strict_maximum_on_three_close_values_is_a_collapse():
+    y = np.r_[Y, 2.99, 3.0, 3.01]
+    with pytest.warns(UserWarning, match="in y, regime 0 is very narrow and has only 3.0 rows"):
+        mle = find_mle(hidden_gaussian(y), start={"mu": [3, 2], "sigma": [0.01, 3]})
+    assert not mle.converged
+
+
+@pytest.mark.parametrize(("rows", "mean", "sd"), [(50, 0, 0.001), (6, -25, 4)])
+def test_quiet_or_rare_regime_is_no_collapse(rows, mean, sd):
+    own = np.random.default_rng(1).normal(mean, sd, rows)
+    mle = find_mle(hidden_gaussian(np.r_[Y[:25], own, Y[25:]]), starts=6)
+    assert mle.converged
+    np.testing.assert_allclose(np.sort(mle.params["sigma"]), np.sort([own.std(), Y.std()]), 0.02)
+
+
+def test_threshold_is_reported(plain):
+    y = plain["y"] - 3 * plain["truth"] + 3 * (plain["x"] > 0)
+    with pm.Model() as model:
+        mu = pm.Normal("mu", [0, 3])
+        level, slope = pm.Normal("level", shape=2), pm.Normal("slope", shape=2)
+        MarkovSwitching(
+            "y", lambda _, x: (pm.Normal.dist(mu), logit_transition(level + slope * x)),
+            covariates=plain["x"], observed=y,
+        )  # fmt: skip
+    with pytest.warns(UserWarning, match="slopes for leaving regime . run to infinity.*Threshold"):
+        assert not find_mle(model, starts=1).converged

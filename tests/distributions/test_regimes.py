@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -6,10 +8,16 @@ import xarray as xr
 from scipy import stats
 from scipy.special import softmax
 
-from pymc_nhms.distributions import HiddenMarkov, recover_regimes
+from pymc_nhms.distributions import (
+    HiddenMarkov,
+    MarkovSwitching,
+    logit_transition,
+    recover_regimes,
+    regimes,
+)
 from pymc_nhms.ops import chain_loglik, forward_loglik
 from tests import enumeration
-from tests.distributions.reference import all_paths, stationary
+from tests.distributions.reference import all_paths, stationary, two_regimes
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 
@@ -30,12 +38,31 @@ def path_chances(sigma):
     return paths, softmax(weights)
 
 
-def test_smoothed_probabilities_follow_each_draw(model):
+def test_smoothed_probabilities_follow_each_draw(model, monkeypatch):
+    monkeypatch.setattr(regimes, "_BATCH_FLOATS", 64)  # a full batch of four, and a short one
     sigma = np.array([[0.5, 1.0, 2.0], [3.0, 0.7, 1.2]])
     found = recover_regimes(xr.Dataset({"sigma": (("chain", "draw"), sigma)}), model)["y_smoothed"]
     for index in np.ndindex(sigma.shape):
         paths, chance = path_chances(sigma[index])
         np.testing.assert_allclose(found[index][:, 1], chance @ paths)
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_each_draw_of_a_panel_has_its_own_stationary_start(slope):
+    x, leaving = np.array([0.5, -1.0, 2.0, 0.3]), np.array([[-1.0, 2.0], [0.5, -3.0], [1.0, 1.0]])
+    with pm.Model() as model:
+        leave = pm.Normal("leave", shape=2)
+
+        def step(_, x):
+            return pm.Normal.dist([0, 2]), logit_transition(leave + x if slope else leave)
+
+        MarkovSwitching("y", step, covariates=x, sequence=[0, 0, 1, 1], observed=Y)
+    found = recover_regimes(xr.Dataset({"leave": (("draw", "k"), leaving)}), model)["y_smoothed"]
+    density = np.nan_to_num(stats.norm.logpdf(Y[:, None], [0, 2]))
+    for draw, rows in itertools.product(range(3), [slice(2), slice(2, 4)]):
+        matrices = two_regimes(leaving[draw] + slope * x[rows, None])
+        paths, weights = all_paths(density[rows], matrices, stationary(matrices[0]))
+        np.testing.assert_allclose(found[draw, rows, 1], softmax(weights) @ paths)
 
 
 def test_path_frequencies_match_enumeration():
@@ -58,8 +85,8 @@ def test_potentials_and_chains_of_higher_order():
     found = recover_regimes(xr.Dataset({"scale": 1.0}), model)
     states = enumeration.posterior(emission, moves, initial[0])[0]
     np.testing.assert_allclose(found["second_smoothed"][:, 1], states[1] + states[3])
-    regimes = enumeration.posterior(emission[:2], moves[:2], np.zeros(2))[0]
-    np.testing.assert_allclose(found["first_smoothed"], regimes.T)
+    first = enumeration.posterior(emission[:2], moves[:2], np.zeros(2))[0]
+    np.testing.assert_allclose(found["first_smoothed"], first.T)
 
 
 def test_refusals(model):
@@ -67,3 +94,5 @@ def test_refusals(model):
         recover_regimes(xr.Dataset(), model)
     with pytest.raises(ValueError, match="var_names must be among"):
         recover_regimes(xr.Dataset(), model, var_names=["sigma"])
+    with pytest.raises(ValueError, match=r"row 0 of y is impossible under draw \(1,\)"):
+        recover_regimes(xr.Dataset({"sigma": ("draw", [1.0, 1e-200])}), model)

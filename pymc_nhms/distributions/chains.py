@@ -1,0 +1,77 @@
+"""Finding the hidden chains of a model, and running them for many draws at once."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.pytensorf import compile as compile_graph
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
+
+from pymc_nhms.distributions.graphs import NUMPY_MODE
+from pymc_nhms.kernels.chain import Chain
+from pymc_nhms.ops.forward import Forward
+
+
+def forward_nodes(model: pm.Model, variables: Sequence[Variable]) -> dict[str, Apply]:
+    """Return by name the forward pass of each variable whose log-probability has just one."""
+    nodes = {}
+    for variable, logp in zip(variables, model.logp(variables, sum=False), strict=True):
+        found = [node for node in toposort([logp]) if isinstance(node.op, Forward)]
+        if len(found) == 1:
+            nodes[variable.name] = found[0]
+    return nodes
+
+
+def by_regime(by_state: np.ndarray, regimes: int) -> np.ndarray:
+    """Sum (S, ...) to (K, ...). A state of a higher-order chain has its regime as last digit."""
+    return by_state.reshape(-1, regimes, *by_state.shape[1:]).sum(axis=0)
+
+
+class ChainOfDraws:
+    """A forward pass as a function of draws of its ``inputs``, run on NumPy."""
+
+    def __init__(self, node: Apply, inputs: Sequence[Variable]) -> None:
+        batched = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
+        outputs = vectorize_graph(node.inputs, dict(zip(inputs, batched, strict=True)))
+        self._node = node
+        self._compile = partial(compile_graph, batched, outputs, on_unused_input="ignore")
+        self._function = self._compile(mode=NUMPY_MODE)
+
+    def compile_loops(self) -> None:
+        """Compile the graph after all, if NumPy has no vectorised form for some of it."""
+        if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
+            self._function = self._compile()
+
+    def __call__(self, count: int, *values: np.ndarray) -> Chain:
+        """Return one chain, in which ``count`` draws lie end to end as sequences."""
+        with np.errstate(all="ignore"):  # as in compiled code, where log(0) is no event
+            arrays = self._function(*values)
+        emission, transition, initial, starts = (
+            np.broadcast_to(array, (count, *array.shape[array.ndim - core.ndim :]))
+            for array, core in zip(arrays, self._node.inputs, strict=True)
+        )
+        (states, regimes), steps = transition.shape[1:3], emission.shape[2]
+        moves = np.moveaxis(transition.reshape(count, states, regimes, -1), 0, 2)
+        return Chain(
+            emission.swapaxes(0, 1).reshape(states, -1),
+            np.broadcast_to(moves, (states, regimes, count, steps)).reshape(states, regimes, -1),
+            initial.reshape(-1, states),
+            (starts + steps * np.arange(count)[:, None]).ravel(),
+            self._node.op.normalise,
+        )
+
+
+def _loops_in_python(node: Apply) -> bool:
+    match node.op:
+        case Blockwise(core_op=core):
+            return not (node.op.gufunc_spec or getattr(core, "gufunc_spec", None))
+        case Elemwise():
+            return not node.op.nfunc_spec and not hasattr(node.tag, "ufunc")
+    return isinstance(node.op, HasInnerGraph)
