@@ -37,6 +37,12 @@ def as_data(values: Any, argument: str) -> TensorVariable:
     return tensor
 
 
+def as_matrix(rows: Any) -> TensorVariable:
+    """Return a tensor, also from nested lists that hold variables."""
+    is_nested = isinstance(rows, list | tuple) and any(isinstance(r, list | tuple) for r in rows)
+    return pt.stack([as_matrix(row) for row in rows]) if is_nested else pt.as_tensor(rows)
+
+
 def sequence_starts(sequence: Any) -> tuple[TensorVariable, TensorVariable]:
     """Return the first row (n,) of each run of equal labels, and the number of rows."""
     if np.ndim(sequence) != 1:

@@ -17,6 +17,7 @@ from pymc_nhms.distributions import initial as laws
 from pymc_nhms.distributions.arguments import (
     agree,
     as_data,
+    as_matrix,
     as_presample,
     first_row,
     sequence_starts,
@@ -128,7 +129,7 @@ def build(
     graph, parameters = detach(replace(traced, initial=first))
     process = Process(
         graph, regimes, event_shape, len(covariates), timed_emission, timed_transition, rule,
-        may_restart, sequence is not None,
+        may_restart, sequence is not None, any(map(has_gaps, [presample, *covariates])),
     )  # fmt: skip
     return switching_variable(process, replace(inputs, parameters=parameters), title, dtype)
 
@@ -157,7 +158,7 @@ def _trace(
         return _trace(step, presample.astype("float64"), covariates)
     if presample is None and variable_depends_on(emission, arguments[0]):
         raise ValueError("step reads the past, so pass presample=, the values before the first row")
-    return arguments, emission, pt.as_tensor(transition)
+    return arguments, emission, as_matrix(transition)
 
 
 def _regimes_and_event(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import collect_default_updates
@@ -11,10 +12,10 @@ from pytensor.tensor import TensorVariable
 from pymc_nhms.distributions.graphs import require
 from pymc_nhms.distributions.initial import first_logits
 from pymc_nhms.distributions.process import Inputs, Process, Step
-from pymc_nhms.distributions.series import at_rows, start_marks, step_series
+from pymc_nhms.distributions.series import at_rows, filled, lacks_input, start_marks, step_series
 from pymc_nhms.distributions.timelast import over_time
 
-_MISSING_INPUT = "a series cannot be drawn while its presample or covariates have missing values"
+_MISSING_INPUT = "the presample or covariates now have missing values, which a draw would need"
 
 
 def _advanced(emission: TensorVariable, rngs: list[Variable]) -> list[Variable]:
@@ -36,7 +37,34 @@ def length(process: Process, inputs: Inputs, step: Step) -> TensorVariable:
 
 
 def draw(process: Process, inputs: Inputs) -> tuple[list[Variable], TensorVariable]:
-    """Return the advanced generators and one draw (T, *event), whose own values are its lags."""
+    """Return the advanced generators and one draw (T, *event), whose own values are its lags.
+
+    Values that would depend on a missing input are NaN.
+    """
+    if not process.has_missing_inputs:
+        return _draw(process, inputs)
+    presample, *covariates = (filled(x.T).T for x in (inputs.presample, *inputs.covariates))
+    rngs, values = _draw(process, replace(inputs, presample=presample, covariates=covariates))
+    unknown = pt.shape_padright(_unknown(process, inputs), values.ndim - 1)
+    return rngs, pt.switch(unknown, np.nan, values.astype("float64"))
+
+
+def _unknown(process: Process, inputs: Inputs) -> TensorVariable:
+    """Mark the steps that lack an input, and those after one that hands its ignorance on."""
+    step = process.step(inputs)
+    steps = length(process, inputs, step)
+    sequence = pt.cumsum(start_marks(inputs.starts, steps)) - 1
+    missing = {row: pt.isnan(x) for row, x in step_series(step, inputs, None).items()}
+    lasting = step.outputs if step.reads_past else [step.logits, step.initial]
+    breaks = lacks_input(lasting, missing, steps).astype("int64")
+    count = pt.cumsum(breaks)
+    unknown = count > (count - breaks)[inputs.starts][sequence]
+    if step.reads_past:
+        unknown |= pt.isnan(inputs.presample).flatten(2).any(axis=1)[sequence]
+    return unknown | lacks_input([step.emission], missing, steps)
+
+
+def _draw(process: Process, inputs: Inputs) -> tuple[list[Variable], TensorVariable]:
     step = process.step(inputs)
     per_step, steps = _per_step(process, inputs, step), length(process, inputs, step)
     # A scan stops quietly at its shortest sequence.

@@ -72,6 +72,7 @@ class Process:
     initial_rule: int  # a rule of kernels.starts
     may_restart: bool
     is_panel: bool
+    has_missing_inputs: bool  # when it was built, in the presample or the covariates
 
     def unpack(self, flat: Sequence[Variable]) -> Inputs:
         """Group the inputs of the Op."""

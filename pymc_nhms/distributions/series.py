@@ -27,7 +27,8 @@ def filled(values: TensorVariable) -> TensorVariable:
     """
     missing = pt.isnan(values)
     first = pt.take_along_axis(values, pt.argmax(~missing, axis=-1)[..., None], axis=-1)
-    return pt.switch(missing, pt.switch(pt.isnan(first), 1, first), values)
+    result = pt.switch(missing, pt.switch(pt.isnan(first), 1, first), values)
+    return pt.specify_shape(result, values.type.shape)
 
 
 def lagged(value: TensorVariable, inputs: Inputs) -> TensorVariable:
@@ -53,6 +54,16 @@ def at_rows(series: Series, rows: TensorVariable) -> Series:
 def start_marks(starts: TensorVariable, steps: TensorVariable) -> TensorVariable:
     """Return 1 on the first row of each sequence, and 0 on the others."""
     return pt.zeros((steps,), "int64")[starts].set(1)
+
+
+def lacks_input(
+    outputs: Sequence[TensorVariable], missing: Series, steps: TensorVariable
+) -> TensorVariable:
+    """Mark the steps (T,) at which the outputs read an entry that is ``missing``."""
+    flags = pt.zeros((steps,), "bool")
+    for row, marks in missing.items():
+        flags |= (marks & entries_read(outputs, row)[..., None]).any(axis=tuple(range(row.ndim)))
+    return flags
 
 
 @dataclass(frozen=True)
@@ -82,18 +93,12 @@ def plan_rows(step: Step, inputs: Inputs, value: TensorVariable, may_restart: bo
     if not gappy:
         return None
 
-    def complete(
-        outputs: Sequence[TensorVariable], rows: Sequence[TensorVariable]
-    ) -> TensorVariable:
-        flags = pt.ones(value.shape[:1], "bool")
-        for row in rows:
-            lost = gappy[row] & entries_read(outputs, row)[..., None]
-            flags &= ~lost.any(axis=tuple(range(row.ndim)))
-        return flags
+    def complete(outputs: Sequence[TensorVariable], among: Series = gappy) -> TensorVariable:
+        return ~lacks_input(outputs, among, value.shape[0])
 
-    in_chain = complete([step.logits, step.initial], list(gappy))
+    in_chain = complete([step.logits, step.initial])
     if may_restart and lags_lost:
-        in_chain &= complete([step.emission], [past])
+        in_chain &= complete([step.emission], {past: gappy[past]})
     after_gap = in_chain & ~pt.concatenate([in_chain[:1], in_chain[:-1]])
     restarts = after_gap & pt.eq(start_marks(inputs.starts, value.shape[0]), 0)
-    return Rows(in_chain, in_chain & complete([step.emission], list(gappy)), restarts)
+    return Rows(in_chain, in_chain & complete([step.emission]), restarts)

@@ -107,7 +107,8 @@ class Inspector:
             steeper = moves.copy()
             steeper[state] = STEEPER * moves[state]
             other = Chain(chain.log_emission, steeper, chain.log_initial, chain.starts, True)
-            if other.terms().sum() >= loglik - 1e-6:
+            # A clear gain is no limit: it comes from holding a stationary start fixed.
+            if -1e-6 <= other.terms().sum() - loglik < 1e-2:
                 regime = state % moves.shape[1]
                 return f"in {self.name}, the slopes for leaving regime {regime} run to infinity"
         return ""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
@@ -114,8 +115,24 @@ def test_only_a_covariate_of_the_transition_ends_the_chain():
     logp = pm.logp(series, y)
     np.testing.assert_allclose(evaluate(logp, at={slopes: SLOPES}), expected, atol=1e-12)
     assert_gradient(logp.sum(), slopes, SLOPES)
-    with pytest.raises(ValueError, match="cannot be drawn while"):
-        evaluate(series, at={slopes: SLOPES})
+
+
+def test_draws_that_would_need_a_missing_input_are_missing(interpreted):
+    def step(past, x):
+        return pm.Poisson.dist(x[0] + [1, 2]), logit_transition(SLOPES * x[1])
+
+    x = np.ones((7, 3))
+    x[1, 0] = x[3, 1] = x[6, 2] = np.nan
+    series = MarkovSwitching.dist(step, covariates=x, sequence=[0] * 5 + [1] * 2)
+    assert list(np.flatnonzero(np.isnan(pm.draw(series)))) == [1, 3, 4]
+    series = MarkovSwitching.dist(autoregression, presample=[[1], [np.nan]], sequence=[0, 0, 1, 1])
+    assert list(np.flatnonzero(np.isnan(pm.draw(series)))) == [2, 3]
+
+    future = pytensor.shared(np.ones((7, 3)))
+    series = MarkovSwitching.dist(step, covariates=future)
+    future.set_value(x)
+    with pytest.raises(ValueError, match="covariates now have missing values"):
+        pm.draw(series)
 
 
 def test_lynx_with_gaps_is_that_of_the_formula_interface(lynx_published, caplog):
@@ -167,6 +184,7 @@ def test_many_restarts_get_a_fitted_law(gaps, added):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*Cannot cache compiled function")  # as PyTensor does
 def test_a_fifth_missing_leaves_the_transition_slope_unbiased(lynx_fit):
     y = lynx_fit.simulate(100_000, seed=0)["y"].to_numpy().ravel()
     y[2:][np.random.default_rng(0).random(len(y) - 2) < 0.2] = np.nan

@@ -239,16 +239,18 @@ def test_observation_that_no_regime_can_produce():
     assert found.sum() == -np.inf
 
 
-def stacked_sigmoids(logits):
+def nested_lists(logits):
     leave = pm.math.sigmoid(logits)
-    return pt.stack([[1 - leave[0], leave[0]], [leave[1], 1 - leave[1]]])
+    return [[1 - leave[0], leave[0]], [leave[1], 1 - leave[1]]]
 
 
 def own_softmax(logits):
     return pm.math.softmax(pt.stack([[0, logits[0]], [logits[1], 0]]), axis=-1)
 
 
-@pytest.mark.parametrize("matrix", [stacked_sigmoids, own_softmax, logit_transition])
+@pytest.mark.parametrize(
+    "matrix", [nested_lists, lambda x: pt.stack(nested_lists(x)), own_softmax, logit_transition]
+)
 def test_logits_of_800_lose_nothing(matrix):
     # The data force a stay in regime 0 and later a move out of regime 1, each at a cost of 800.
     y, logits = np.array([0.0, 0.0, 100.0, 0.0]), pt.tensor(shape=(2,))
