@@ -13,16 +13,22 @@ from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from pymc_nhms.kernels.compiler import SOURCE_KEY
+from pymc_nhms.ops.linking import BARE
 
 # PyTensor's cache key ignores the code, so the version has to follow it.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 CACHE_VERSION = SOURCE_KEY + int(sha256(_SOURCES).hexdigest()[:12], 16)
 
 
-@numba.extending.register_jitable
 def own(array: np.ndarray) -> np.ndarray:
     """Return ``array`` in C order, copied only if it has another."""
     return np.ascontiguousarray(array)
+
+
+@numba.extending.overload(own, strict=False, jit_options=BARE)
+def _own(array: Any) -> Callable:
+    # Numba would compile the copy for every type of array, also for those that never need it.
+    return (lambda array: array) if array.layout == "C" else own
 
 
 class KernelOp(Op):

@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 VECTOR, MATRIX, INTEGERS = np.empty(0), np.empty((0, 0)), np.empty(0, np.int64)
+#: For functions that Python never calls, whose wrappers would take longer to compile than they.
+BARE = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def linked(kernel: Any, *examples: Any) -> Callable:
@@ -45,7 +47,7 @@ def linked(kernel: Any, *examples: Any) -> Callable:
     def stand_in(*arguments: Any) -> Any:
         return kernel(*arguments)
 
-    @overload(stand_in, strict=False)
+    @overload(stand_in, strict=False, jit_options=BARE)
     def _(*arguments: Any) -> Callable:
         return lambda *arguments: call(arguments)
 

@@ -97,3 +97,13 @@ def test_regimes_of_each_draw(lynx_by_hand, idata, interpreted):
     second = regimes["y_smoothed"].sel(regime=1).mean(["chain", "draw"])
     np.testing.assert_allclose(regimes["y_regime"].mean(["chain", "draw"]), second, atol=0.15)
     assert second["year"][0] == 1823
+
+
+@pytest.mark.slow
+def test_posterior_predictive_draws_follow_their_own_past(lynx_by_hand, idata):
+    drawn = pm.sample_posterior_predictive(idata, lynx_by_hand, random_seed=0, progressbar=False)
+    y = drawn["posterior_predictive"]["y"][0, :, 50:].to_numpy()
+    own = [np.corrcoef(series[1:], series[:-1])[0, 1] for series in y]
+    observed = [np.corrcoef(series, Y[51:-1])[0, 1] for series in y]
+    assert np.median(own) > 0.7
+    assert abs(np.median(observed)) < 0.15

@@ -62,7 +62,9 @@ def one_step_terms(
     if all(p.type.shape[2] == 1 for p in predictors):
         logits = logits[:, :, 0]
 
-    starts = data(problem.steps.starts.astype(np.int64), 0)
+    starts = problem.steps.starts.astype(np.int64)
+    # A constant 0 becomes a slice, which compiles sooner than an array of indices.
+    starts = data(starts, 0) if len(starts) > 1 else pt.constant(starts)
     laws = data(np.full((len(problem.rules), spec.states), -np.inf), 0)
     if spec.initial.block is not None:
         given = predictor(spec.initial.block)[0].T

@@ -57,7 +57,11 @@ def free_parameters(block: Block, variable: TensorVariable) -> TensorVariable:
 
 def coefficients(block: Block, variable: TensorVariable) -> TensorVariable:
     """Undo :func:`reported`. Fixed entries, which may be infinite, stay out of the gradient."""
-    return data(held(block)) + data(places(block)[1] * 1.0) @ free_parameters(block, variable)
+    free, marks = free_parameters(block, variable), places(block)[1]
+    if np.array_equal(marks, np.eye(len(marks))):
+        return free
+    # Compiling a matrix product takes seconds, and gains nothing at this size.
+    return data(held(block)) + (data(marks * 1.0) * free).sum(axis=1)
 
 
 def spread_effects(effect: Effect, free: TensorVariable) -> TensorVariable:
