@@ -87,8 +87,9 @@ def check_dates(observed: Any, sequence: Any) -> None:
     dates = getattr(observed, "index", None)
     if isinstance(dates, pd.DatetimeIndex | pd.PeriodIndex):
         starts = [0] if sequence is None else current_value(sequence_starts(sequence)[0])
-        backwards = np.r_[False, dates[1:] <= dates[:-1]] & ~np.isin(range(len(dates)), starts)
-        if starts is not None and (row := first_row(backwards)) is not None:
+        backwards = np.r_[False, dates[1:] <= dates[:-1]]
+        backwards[slice(None) if starts is None else starts] = False
+        if (row := first_row(backwards)) is not None:
             raise ValueError(
                 f"row {row} of observed is dated {dates[row]}, which is not after the row before. "
                 "Sort all the data oldest first, and separate series with sequence="

@@ -7,7 +7,7 @@ from pymc.distributions.multivariate import MvStudentTRV, quaddist_chol
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import MvNormalRV
 
-from pymc_nhms.distributions.graphs import current_value
+from pymc_nhms.distributions.graphs import current_value, require
 from pymc_nhms.distributions.series import Series, at_rows
 from pymc_nhms.distributions.timelast import over_time
 
@@ -15,14 +15,26 @@ PARTLY_MISSING = (
     "a multivariate emission is only partly observed, and only MvNormal and MvStudentT have their "
     "marginals here. Mark the whole row as missing"
 )
+NEW_GAPS = (
+    "the observations have gaps of a kind that they lacked when this function was compiled; "
+    "compile it again, after pm.set_data"
+)
 
 
-def log_density(emission: TensorVariable, value: TensorVariable, timed: bool) -> TensorVariable:
-    """Return the log density (K, ...) of one row, or (K, ..., T) of all if it is ``timed``."""
+def log_density(
+    emission: TensorVariable, value: TensorVariable, series: Series, timed: bool
+) -> tuple[TensorVariable, Series]:
+    """Return a log density, and the series under which ``over_time`` makes it (K, ..., T)."""
     # The regime axis is always explicit in the value: MvNormal is wrong when it has to add it.
     if timed:
-        return pt.moveaxis(pm.logp(emission, value[:, None]), 0, -1)
-    return pm.logp(emission, value[None])
+        return pt.moveaxis(pm.logp(emission, value[:, None]), 0, -1), series
+    row, series = _with_row(series, value)
+    return pm.logp(emission, row[None]), series
+
+
+def _with_row(series: Series, value: TensorVariable) -> tuple[TensorVariable, Series]:
+    row = pt.tensor(dtype=value.dtype, shape=value.type.shape[1:])
+    return row, {**series, row: pt.moveaxis(value, 0, -1)}
 
 
 def has_marginals(emission: TensorVariable) -> bool:
@@ -41,30 +53,36 @@ def partly_missing(emission: TensorVariable, missing: TensorVariable) -> TensorV
     return partly.any(axis=tuple(range(1, partly.ndim)))
 
 
-def without_missing(
-    density: TensorVariable, emission: TensorVariable, missing: TensorVariable
-) -> TensorVariable:
-    """Zero the terms of ``density`` (K, ..., T) that need an entry of ``missing`` (T, ...)."""
-    gaps = missing.any(axis=_joint_axes(emission, missing))
-    return pt.switch(pt.moveaxis(gaps, 0, -1), 0.0, density)
-
-
-def needs_marginals(emission: TensorVariable, missing: TensorVariable) -> bool:
-    """Tell whether, at present, some rows need a marginal that the emission has."""
-    return has_marginals(emission) and bool(
-        np.any(current_value(partly_missing(emission, missing)))
-    )
-
-
-def with_marginals(
+def sum_out_missing(
     density: TensorVariable,
     emission: TensorVariable,
     value: TensorVariable,
     series: Series,
     timed: bool,
 ) -> TensorVariable:
-    """Put marginal densities in ``density`` (K, ..., T) on the partly observed rows."""
-    rows = partly_missing(emission, pt.isnan(value)).nonzero()[0]
+    """Correct ``density`` (K, ..., T) where ``value`` has missing entries."""
+    missing = pt.isnan(value)
+    gaps = missing.any(axis=_joint_axes(emission, missing))
+    density = pt.switch(pt.moveaxis(gaps, 0, -1), 0.0, density)
+    if not emission.owner.op.ndim_supp:
+        return density
+    partly = partly_missing(emission, missing)
+    if not has_marginals(emission):
+        return require(density, ~partly, PARTLY_MISSING)
+    # Marginals take long to compile, so they are left out unless some row needs them.
+    if (known := current_value(partly)) is None or not known.any():
+        return require(density, ~partly, NEW_GAPS)
+    rows = partly.nonzero()[0]
+    return density[..., rows].set(_marginals(emission, value, series, rows, timed))
+
+
+def _marginals(
+    emission: TensorVariable,
+    value: TensorVariable,
+    series: Series,
+    rows: TensorVariable,
+    timed: bool,
+) -> TensorVariable:
     op = emission.owner.op
     parameters = op.dist_params(emission.owner)
     if timed:
@@ -73,12 +91,9 @@ def with_marginals(
             for parameter, core in zip(parameters, op.ndims_params, strict=True)
         )
         parameters = [p if p.broadcastable[0] else p[rows] for p in padded]
-        marginal = pt.moveaxis(_marginal(value[rows][:, None], *parameters), 0, -1)
-    else:
-        row = pt.tensor(dtype=value.dtype, shape=value.type.shape[1:])
-        series = at_rows({**series, row: pt.moveaxis(value, 0, -1)}, rows)
-        [marginal] = over_time([_marginal(row[None], *parameters)], series)
-    return density[..., rows].set(marginal)
+        return pt.moveaxis(_marginal(value[rows][:, None], *parameters), 0, -1)
+    row, series = _with_row(series, value)
+    return over_time([_marginal(row[None], *parameters)], at_rows(series, rows))[0]
 
 
 def _marginal(value: TensorVariable, *parameters: TensorVariable) -> TensorVariable:

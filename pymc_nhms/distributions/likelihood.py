@@ -30,10 +30,6 @@ NO_RESTART = (
     "the chain would have to restart after a missing input of its transition, but it cannot "
     "return to every regime. Fill the input in, or end the sequence before it"
 )
-NEW_GAPS = (
-    "the observations have gaps of a kind that they lacked when this function was compiled; "
-    "compile it again, after pm.set_data"
-)
 
 
 def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> TensorVariable:
@@ -42,7 +38,7 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
         raise ValueError(f"the value must have shape {('steps', *process.event_shape)}")
     value = pt.specify_shape(value, (None, *process.event_shape)) if value.ndim > 1 else value
     step = process.step(inputs)
-    emission, missing = step.emission, pt.isnan(value)
+    emission = step.emission
     swappable = value.dtype not in discrete_dtypes and not isinstance(value, Constant)
     # Looking for lost lags on every call would slow all the models that have none.
     complete = not (has_gaps(value) or (swappable and not step.reads_past))
@@ -51,12 +47,7 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
     rows = plan_rows(step, inputs, value, process.may_restart)
     series = _filled_series(step, inputs, scored)
 
-    row = (
-        observed
-        if process.timed_emission
-        else pt.tensor(dtype=emission.dtype, shape=process.event_shape)
-    )
-    density = densities.log_density(emission, row, process.timed_emission)
+    density, with_row = densities.log_density(emission, observed, series, process.timed_emission)
     if variable_depends_on(density, inputs.rngs):
         raise ValueError(
             "the emission has a random parameter that is not in the model; "
@@ -65,25 +56,20 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
     (density, logits, initial), checks = hoist_checks(
         [density, step.logits, step.initial], [*inputs.parameters, *inputs.covariates, value]
     )
-    with_row = series if process.timed_emission else {**series, row: pt.moveaxis(observed, 0, -1)}
     density, logits, *conditions = over_time([density, logits, *(c for _, c in checks)], with_row)
 
-    marginals = not complete and densities.needs_marginals(emission, missing)
+    starts, sequences = _chains(process, inputs, value, rows)
     if not complete:
-        density = densities.without_missing(density, emission, missing)
-    if marginals:
-        density = densities.with_marginals(density, emission, value, series, process.timed_emission)
+        density = densities.sum_out_missing(
+            density, emission, value, series, process.timed_emission
+        )
+    elif swappable:
+        starts = require(starts, ~pt.isnan(value), densities.NEW_GAPS)
     if density.ndim > 2:
         density = density.sum(axis=tuple(range(1, density.ndim - 1)))
     if rows is not None:
         density = pt.switch(rows.ready, density, 0.0)
 
-    starts, sequences = _chains(process, inputs, value, rows)
-    if complete and swappable:
-        starts = require(starts, ~missing, NEW_GAPS)
-    elif not complete and emission.owner.op.ndim_supp and not marginals:
-        message = NEW_GAPS if densities.has_marginals(emission) else densities.PARTLY_MISSING
-        starts = require(starts, ~densities.partly_missing(emission, missing), message)
     logits = process.kernel_logits(logits)
     initial = first_logits(process, initial, logits, at_rows(series, starts), starts, sequences)
     terms = chain_loglik(density, logits, initial, starts, normalise=True)

@@ -70,6 +70,8 @@ def find_mle(
         raise ValueError("the model has no free variable that affects an observed one")
     if discrete := [rv.name for rv in free if rv.dtype in discrete_dtypes]:
         raise ValueError(f"find_mle needs continuous parameters; sum out or fix {discrete}")
+    if single := [rv.name for rv in free if rv.dtype != "float64"]:
+        raise ValueError(f"find_mle needs double precision; build {single} with floatX='float64'")
 
     values, point = [model.rvs_to_values[rv] for rv in free], _starting_point(model, start)
     candidates = [*free, *model.deterministics]

@@ -43,10 +43,13 @@ def square_logits(logits: TensorVariable) -> TensorVariable:
         )
     logits = pt.specify_shape(logits, (*[None] * (len(shape) - 2), *shape[-2:]))
     regimes, columns = shape[-2:]
+    # With the steps last, the result is already in the layout that the kernel reads.
+    logits = pt.moveaxis(logits, (-2, -1), (0, 1))
     if 1 < columns < regimes:
         origin, destination = np.indices((regimes, regimes))
-        logits = logits[..., origin, destination - (destination >= origin)]
-    return pt.switch(np.eye(regimes, dtype=bool), 0.0, logits)
+        logits = logits[origin, destination - (destination >= origin)]
+    staying = pt.shape_padright(np.eye(regimes, dtype=bool), logits.ndim - 2)
+    return pt.moveaxis(pt.switch(staying, 0.0, logits), (0, 1), (-2, -1))
 
 
 def floored_softmax(logits: TensorVariable, floor: TensorLike | None) -> TensorVariable:

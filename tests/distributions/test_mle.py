@@ -1,5 +1,6 @@
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 
 from pymc_nhms import Model, Normal, datasets
@@ -63,6 +64,11 @@ def test_unidentified_model_is_reported():
 def test_bad_start(start, message):
     with pytest.raises(ValueError, match=message), np.errstate(all="ignore"):
         find_mle(gaussian(Y), start=start)
+
+
+def test_single_precision_is_refused():
+    with pytensor.config.change_flags(floatX="float32"), pytest.raises(ValueError, match="double"):
+        find_mle(gaussian(Y))
 
 
 def test_impossible_row_is_named():

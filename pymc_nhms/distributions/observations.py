@@ -1,0 +1,65 @@
+"""Checks of the observations, made as their variable joins a model."""
+
+import logging
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Constant
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.type import discrete_dtypes
+
+from pymc_nhms.distributions.arguments import (
+    first_row,
+)
+from pymc_nhms.distributions.density import PARTLY_MISSING, has_marginals, partly_missing
+from pymc_nhms.distributions.graphs import current_value
+from pymc_nhms.distributions.likelihood import NO_RESTART
+from pymc_nhms.distributions.process import Inputs, Step
+from pymc_nhms.distributions.series import has_gaps, plan_rows
+
+_log = logging.getLogger("pymc.nhms")
+
+
+def check_observed(observed: TensorVariable, emission: TensorVariable) -> None:
+    """Raise now, with the row, for what the likelihood would refuse later."""
+    missing = pt.isnan(observed)
+    if (never := current_value(missing.all(axis=0))) is not None and never.any():
+        where = f" in column {first_row(never)}" if never.ndim else ""
+        raise ValueError(f"observed has only missing values{where}; leave it out")
+    if emission.owner.op.ndim_supp and not has_marginals(emission):
+        _refuse(partly_missing(emission, missing), PARTLY_MISSING)
+    if emission.dtype in discrete_dtypes:
+        _refuse(observed > pt.floor(observed), "a discrete emission needs whole numbers")
+
+
+def _refuse(flags: TensorVariable, message: str) -> None:
+    if (row := first_row(current_value(flags))) is not None:
+        raise ValueError(f"row {row} of observed: {message}")
+
+
+def count_restarts(
+    name: str | None, step: Step, inputs: Inputs, observed: TensorVariable, may_restart: bool
+) -> int:
+    """Return how often the chain restarts, and say what missing inputs cost."""
+    if (rows := plan_rows(step, inputs, observed, may_restart)) is None:
+        return 0
+    if not may_restart:
+        _refuse(rows.restarts, NO_RESTART)
+    ready, restarts = current_value(rows.ready), current_value(rows.restarts)
+    if ready is None or restarts is None:
+        return 0
+    if not ready.any():
+        raise ValueError("no row has all its lags and covariates, so none can be scored")
+    if not ready.all():
+        _log.info(
+            "%s: rows not scored for a missing lag or covariate: %d of %d. Restarts: %d.",
+            name, (~ready).sum(), len(ready), restarts.sum(),
+        )  # fmt: skip
+    return int(restarts.sum())
+
+
+def widened_dtype(observed: TensorVariable, emission: TensorVariable) -> str | None:
+    """Return "float64" for counts that can be missing: PyMC would cast them to an integer."""
+    can_be_missing = observed.dtype not in discrete_dtypes and (
+        not isinstance(observed, Constant) or has_gaps(observed)
+    )
+    return "float64" if can_be_missing and emission.dtype in discrete_dtypes else None
