@@ -9,8 +9,8 @@ from pymc.pytensorf import rewrite_pregrad
 
 import pymc_nhms as nhms
 from pymc_nhms.analysis.bayes.groups import posterior_group
+from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.inference.bayes.space import Space
-from pymc_nhms.model.compiled import NUMPY_MODE
 from pymc_nhms.model.likelihood import Likelihood
 from tests.model.families.cases import CASES
 
