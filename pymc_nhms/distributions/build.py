@@ -1,34 +1,27 @@
 """From a step function and its options to a checked random variable."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import convert_shape
-from pytensor.graph.basic import Constant
-from pytensor.graph.traversal import variable_depends_on
 from pytensor.tensor import TensorVariable
-from pytensor.tensor.type import discrete_dtypes
 
+from pymc_nhms.distributions import initial as laws
 from pymc_nhms.distributions.arguments import (
     agree,
     as_data,
     as_presample,
-    first_row,
-    initial_rule,
     sequence_starts,
 )
 from pymc_nhms.distributions.graphs import current_shape, current_value
-from pymc_nhms.distributions.likelihood import (
-    MISSING_LAG,
-    PARTLY_MISSING,
-    missing_as_lag,
-    partly_missing,
-)
+from pymc_nhms.distributions.observations import check_observed, count_restarts, widened_dtype
 from pymc_nhms.distributions.probabilities import as_logits
-from pymc_nhms.distributions.process import Inputs, Process, check_emission, detach
+from pymc_nhms.distributions.process import Inputs, Process, Step, detach
+from pymc_nhms.distributions.series import has_gaps
+from pymc_nhms.distributions.tracing import regimes_and_event, trace
 from pymc_nhms.distributions.variable import NO_BATCHES, switching_variable
 
 
@@ -72,13 +65,13 @@ def build(
         as_data(covariate, "covariates")
         for covariate in (covariates if isinstance(covariates, tuple) else [covariates])
     ]
-    arguments, emission, transition = _trace(step, presample, covariates)
+    arguments, emission, transition = trace(step, presample, covariates)
 
     emission_shape, transition_shape = current_shape(emission), current_shape(transition)
     event_ndim = emission.owner.op.ndim_supp if event_shape is None else len(event_shape)
     timed_emission = timed and emission.ndim == event_ndim + 2
     timed_transition = timed and transition.ndim == 3
-    regimes, event_shape = _regimes_and_event(
+    regimes, event_shape = regimes_and_event(
         emission_shape[timed_emission:], transition_shape[timed_transition:], event_shape
     )
     if len(event_shape) < emission.owner.op.ndim_supp:
@@ -91,9 +84,7 @@ def build(
         known["observed"] = current_shape(observed)[0]
     _check_lengths(known)
 
-    logits = as_logits(transition, "transition")
     past = arguments[0]
-    reads_past = variable_depends_on(emission, past) or variable_depends_on(logits, past)
     if presample is None:
         presample = pt.zeros((1, 0), past.dtype)
     elif not agree(presample.type.shape[2:], event_shape):
@@ -101,78 +92,36 @@ def build(
             f"each lag in presample must have the shape {event_shape} of one observation; "
             f"got {presample.type.shape[2:]}"
         )
-    estimated = name is not None and isinstance(initial, str) and initial == "estimated"
-    if estimated:
-        initial = pm.Dirichlet(f"{name}_initial", np.ones(regimes))
-    rule, initial = initial_rule(initial, regimes, starts)
-
-    graph, parameters = detach(emission, logits, arguments)
-    lags = presample.type.shape[1] if reads_past else 0
-    process = Process(
-        graph, regimes, event_shape, lags, len(covariates), timed_emission, timed_transition,
-        rule, sequence is not None,
-    )  # fmt: skip
     # Without a length of its own, the variable takes that of its per-step inputs.
     steps = pt.as_tensor(next(iter(lengths.values()), 0)).astype("int64")
-    inputs = Inputs(
-        steps, starts, presample.astype(past.dtype), initial, covariates, parameters, []
-    )
-    dtype = None
+    inputs = Inputs(steps, starts, presample.astype(past.dtype), covariates, [], [])
+    traced = Step(arguments, emission, as_logits(transition, "transition"), pt.zeros(regimes))
+    may_restart = laws.can_recur(traced.logits)
+
+    dtype, restarts = None, 0
     if observed is not None:
-        _check_observed(observed, emission, lags, starts)
-        # PyMC casts observations to the variable's type, and an integer cannot be missing.
-        can_be_missing = not isinstance(observed, Constant) or np.isnan(observed.data).any()
-        dtype = "float64" if can_be_missing and observed.dtype not in discrete_dtypes else None
-    return switching_variable(process, inputs, title, dtype)
+        check_observed(observed, emission)
+        restarts = count_restarts(name, traced, inputs, observed, may_restart)
+        dtype = widened_dtype(observed, emission)
+    if initial is None and not may_restart:
+        initial = np.eye(regimes)[0]  # the stationary law would start it at its end
+    elif initial is None:
+        initial = laws.default_law(name, traced, regimes, observed, starts, restarts)
+    elif name is not None and isinstance(initial, str) and initial == "estimated":
+        initial = laws.estimated_law(name, regimes)
+    rule, first = laws.initial_rule(initial, arguments, regimes, current_shape(starts)[0])
+
+    graph, parameters = detach(replace(traced, initial=first))
+    process = Process(
+        graph, regimes, event_shape, len(covariates), timed_emission, timed_transition, rule,
+        may_restart, sequence is not None, any(map(has_gaps, [presample, *covariates])),
+    )  # fmt: skip
+    return switching_variable(process, replace(inputs, parameters=parameters), title, dtype)
 
 
 def _known(length: Any) -> int | None:
     value = current_value(pt.as_tensor(length))
     return None if value is None else int(value)
-
-
-def _trace(
-    step: Callable, presample: TensorVariable | None, covariates: list[TensorVariable]
-) -> tuple[list[TensorVariable], TensorVariable, TensorVariable]:
-    """Call ``step`` on placeholders; return them, the emission and the transition matrix."""
-    whole = presample is not None and presample.dtype in discrete_dtypes
-    shape = (0,) if presample is None else presample.type.shape[1:]
-    arguments = [
-        pt.tensor("past", dtype="int64" if whole else "float64", shape=shape),
-        *(pt.tensor("x", dtype=x.dtype, shape=current_shape(x)[1:]) for x in covariates),
-    ]
-    result = step(*arguments)
-    if not isinstance(result, tuple | list) or len(result) != 2:
-        raise ValueError("step must return a pair: the emission and the transition matrix")
-    emission, transition = result
-    check_emission(emission)
-    if presample is not None and whole and emission.dtype not in discrete_dtypes:
-        return _trace(step, presample.astype("float64"), covariates)
-    if presample is None and variable_depends_on(emission, arguments[0]):
-        raise ValueError("step reads the past, so pass presample=, the values before the first row")
-    return arguments, emission, pt.as_tensor(transition)
-
-
-def _regimes_and_event(
-    emission: tuple, transition: tuple, event: tuple | None
-) -> tuple[int, tuple[int, ...]]:
-    """Return the number of regimes and the shape of an observation, from one step's shapes."""
-    sizes = {*emission[:1], *transition} - {None}
-    if not emission or len(transition) != 2 or len(sizes) > 1:
-        raise ValueError(
-            f"for K regimes, one step's emission must have shape (K, ...) and its transition "
-            f"(K, K); got {emission} and {transition}"
-        )
-    if event is not None:
-        if not agree(event, emission[1:]):
-            raise ValueError(
-                f"observations of shape {event} need an emission of shape "
-                f"{('K', *event)} at each step; got {emission}"
-            )
-        emission = (None, *(a or b for a, b in zip(event, emission[1:], strict=True)))
-    if not sizes or None in emission[1:]:
-        raise ValueError("the emission's shape must be known; give it shape=")
-    return sizes.pop(), emission[1:]
 
 
 def _check_lengths(lengths: dict[str, int | None]) -> None:
@@ -185,19 +134,3 @@ def _check_lengths(lengths: dict[str, int | None]) -> None:
             f"the number of steps must be positive and the same everywhere, but {listed}. "
             "Rows of the presample are not steps"
         )
-
-
-def _check_observed(
-    observed: TensorVariable, emission: TensorVariable, lags: int, starts: TensorVariable
-) -> None:
-    """Raise now, with the row, for what the likelihood would refuse later."""
-    missing, faults = pt.isnan(observed), {}
-    if lags:
-        faults[MISSING_LAG] = missing_as_lag(missing, starts)
-    if joint_ndim := emission.owner.op.ndim_supp:
-        faults[PARTLY_MISSING] = partly_missing(missing, joint_ndim)
-    if emission.dtype in discrete_dtypes:
-        faults["a discrete emission needs whole numbers"] = observed > pt.floor(observed)
-    for message, flags in faults.items():
-        if (row := first_row(current_value(flags))) is not None:
-            raise ValueError(f"row {row} of observed: {message}")
