@@ -27,7 +27,6 @@ INLINE = dfs_rewriter(
 )
 #: Runs a graph on NumPy, with no wait for a compiler: right for whatever is not in a fit's loop.
 NUMPY_MODE = Mode(linker="py", optimizer="fast_compile").register((INLINE, 48.0))
-INTERPRETED = NUMPY_MODE
 
 
 def is_distribution(variable: object) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pymc_nhms.distributions.search import RARE_REGIME_MARGIN, THRESHOLD_MARGIN
 from pymc_nhms.inference.attempts import Attempts
 from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, ROUGH, Climber, Optimum, climb
 from pymc_nhms.inference.starts import Starts
@@ -14,8 +15,6 @@ from pymc_nhms.model.problem import Problem
 
 # A rough climb toward a probability of zero can stop this far short.
 SAME_OPTIMUM = 0.02
-THRESHOLD_MARGIN = 2.0
-RARE_REGIME_MARGIN = 20.0
 FEWEST_STARTS = 12
 STARTS_PER_OPTIMUM = 7
 _SECONDS_WITHOUT_BAR = 1.0

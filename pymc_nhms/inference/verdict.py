@@ -5,16 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from pymc_nhms.distributions import verdict as rules
 from pymc_nhms.model.component import Part
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.specification import Specification
 
 REGULAR, THRESHOLD_LIMIT, COLLAPSED = "regular", "threshold limit", "collapsed"
-
-VANISHED = 1e-7  # of the width that one regime would need for all the data
-NARROW = 0.1  # of the widest regime
-ROWS_FOR_NARROW = 5  # per emission parameter
-STEEPER = 4
 
 
 def regime_rows(likelihood: Likelihood, smoothed: np.ndarray) -> np.ndarray:
@@ -57,21 +53,7 @@ def own_parameters(spec: Specification) -> np.ndarray:
 
 def collapse(spec: Specification, coefs: np.ndarray, rows: np.ndarray) -> tuple[str, bool]:
     """Say how a regime has collapsed ("" if none has), and whether a great gain could excuse it."""
-    spreads, parameters = relative_spreads(spec, coefs), own_parameters(spec)
-    vanished = ~(spreads >= VANISHED).all(axis=1)
-    if vanished.any():
-        return f"the scale of regime {vanished.argmax()} runs to zero", False
-    # The slack lets a regime have exactly as many rows as parameters.
-    starved = rows < parameters - 0.01
-    if starved.any():
-        k = starved.argmax()
-        return f"regime {k} has {rows[k]:.1f} rows for its {parameters[k]:g} parameters", False
-    is_narrow = (spreads < NARROW * spreads.max(axis=0, initial=0)).any(axis=1)
-    suspect = is_narrow & (rows < ROWS_FOR_NARROW * parameters)
-    if suspect.any():
-        k = suspect.argmax()
-        return f"regime {k} is very narrow and has only {rows[k]:.1f} rows", True
-    return "", False
+    return rules.collapse(relative_spreads(spec, coefs), rows, own_parameters(spec))
 
 
 def runaway_logits(
@@ -90,7 +72,7 @@ def runaway_logits(
         if ((predictor.min(axis=1) < 0) & (predictor.max(axis=1) > 0)).any():
             direction = np.zeros_like(coefs)
             spec.layout.split(direction)[block.name][row] = free
-            if likelihood.value(coefs + (STEEPER - 1) * direction) >= loglik - 1e-6:
+            if likelihood.value(coefs + (rules.STEEPER - 1) * direction) >= loglik - 1e-6:
                 yield row % spec.regimes, direction
 
 

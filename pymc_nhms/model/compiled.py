@@ -16,27 +16,18 @@ import pytensor
 import pytensor.tensor as pt
 from numba.core import event
 from pymc.logprob.utils import local_remove_check_parameter
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.mode import Mode
-from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.gradient import pullback
 from pytensor.graph import rewrite_graph
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
-from pytensor.graph.rewriting.basic import dfs_rewriter, node_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.math import Dot
 
+from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.kernels.linear import predict, predict_pullback, rows_together
 from pymc_nhms.model.component import Part
-
-#: Spells out Ops with an inner graph, such as softmax, which would call a compiler in any mode.
-INLINE = dfs_rewriter(
-    node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)), ignore_newtrees=False
-)
-#: Runs a graph on NumPy, with no wait for a compiler: right for whatever is not in a fit's loop.
-NUMPY_MODE = Mode(linker="py", optimizer="fast_compile").register((INLINE, 48.0))
 
 _COSTLY = ("Log", "Log1p", "GammaLn", "Cos", "Sin", "Exp", "Pow", "Sqrt", "Join")
 _log = logging.getLogger("pymc.nhms")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from pymc_nhms.distributions.initial import MANY_STARTS, SHORT_SEQUENCE
 from pymc_nhms.kernels.starts import GIVEN, STATIONARY
 from pymc_nhms.model.blocks import REGIME, Block, SimplexBlock
 from pymc_nhms.model.component import Context, Part
@@ -15,10 +16,6 @@ from pymc_nhms.model.formulas import Formula, parse_formula, spelt
 from pymc_nhms.model.steps import Inputs, Needs, Steps
 from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
-
-# An autoregression that starts this often gets a fitted law: the stationary one would bias it.
-MANY_STARTS = 30
-SHORT_SEQUENCE = 100
 
 _CHOICES = "'stationary', 'estimated', 'uniform', a vector, a regime's number or a formula '~ x'"
 

@@ -8,8 +8,8 @@ import xarray as xr
 from scipy import stats
 
 import pymc_nhms as nhms
+from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.front.posterior import Posterior
-from pymc_nhms.model.compiled import NUMPY_MODE
 
 NAMES = ["a", "b", "c", "d"]
 SHIFTS = np.array([[-1, 0, 1, 0.5], [2, 0, -0.5, 1]])

@@ -11,7 +11,8 @@ from pymc.pytensorf import find_rng_nodes, reseed_rngs
 from pytensor.graph import rewrite_graph
 from pytensor.graph.replace import vectorize_graph
 
-from pymc_nhms.model.compiled import INLINE, NUMPY_MODE, without_checks
+from pymc_nhms.distributions.graphs import INLINE, NUMPY_MODE
+from pymc_nhms.model.compiled import without_checks
 from pymc_nhms.model.component import Component, Part
 
 

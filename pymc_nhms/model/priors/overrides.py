@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 from pymc.logprob.utils import ParameterValueError
 
-from pymc_nhms.distributions.graphs import INTERPRETED
+from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.priors.laws import DIRICHLET, Law
 from pymc_nhms.model.priors.pieces import Piece, is_plain, is_simplex, link_of, places
@@ -105,9 +105,9 @@ def _check(override: Override) -> None:
         dist = law.at(selection).dist(selection.shape)
         try:
             with np.errstate(all="ignore"):
-                pm.logp(dist, np.ones(selection.shape)).eval(mode=INTERPRETED)
+                pm.logp(dist, np.ones(selection.shape)).eval(mode=NUMPY_MODE)
                 for value in _OUTSIDE.get(link_of(block).name, []):
-                    logp = pm.logp(dist, np.full(selection.shape, value)).eval(mode=INTERPRETED)
+                    logp = pm.logp(dist, np.full(selection.shape, value)).eval(mode=NUMPY_MODE)
                     if np.isfinite(logp).any():
                         raise ValueError(
                             f"The prior of {key} allows values outside its range. Use one that "

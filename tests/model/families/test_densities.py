@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
-from pymc_nhms.model.compiled import NUMPY_MODE
+from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.model.parameters import from_params
 from tests.model.families.cases import CASES
 
