@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize
 
+from pymc_nhms.threads import one_blas_thread
+
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 # A maximum is reached when a Newton step would gain less log-likelihood than this.
@@ -100,7 +102,8 @@ def maximise(
 
     ``natural`` maps a point to the parameters in their supports, where the axes are transformed.
     """
-    with np.errstate(all="ignore"):  # trial steps overflow, and are then shortened
+    # Trial steps overflow, and are then shortened.
+    with np.errstate(all="ignore"), one_blas_thread():
         scales = np.minimum(_information(objective, point)[1], np.maximum(np.abs(point), 1.0))
         for _ in range(3):
             result = optimize.minimize(

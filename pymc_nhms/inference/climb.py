@@ -26,6 +26,7 @@ ROUND = 40
 # A climb into a collapse spends many evaluations on each iteration.
 _CALLS_IN_ROUND = 50
 DEFAULT_MAX_ITER = 2000
+OUT_OF_ITERATIONS = "it reached max_iter"
 _LONGEST_STRIDE = 100.0
 
 
@@ -98,7 +99,7 @@ def climb(
             rounds += 1
     if found.converged or found.problem:
         return found
-    reason = f"it reached max_iter={max_iter}" if left <= 0 else "no step raises the likelihood"
+    reason = f"{OUT_OF_ITERATIONS}={max_iter}" if left <= 0 else "no step raises the likelihood"
     return replace(found, problem=f"{reason} while the gradient is still {slope:.2g}")
 
 

@@ -7,7 +7,15 @@ import numpy as np
 
 from pymc_nhms.distributions.search import RARE_REGIME_MARGIN, THRESHOLD_MARGIN
 from pymc_nhms.inference.attempts import Attempts
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, ROUGH, Climber, Optimum, climb
+from pymc_nhms.inference.climb import (
+    DEFAULT_MAX_ITER,
+    FINE,
+    OUT_OF_ITERATIONS,
+    ROUGH,
+    Climber,
+    Optimum,
+    climb,
+)
 from pymc_nhms.inference.starts import Starts
 from pymc_nhms.inference.verdict import COLLAPSED, REGULAR, THRESHOLD_LIMIT
 from pymc_nhms.inference.workers import count_workers, progress
@@ -61,6 +69,8 @@ def search(
     best = choose(optima, baseline)
     # Polishing can turn an optimum into a collapse or a limit, and so change the choice.
     for _ in range(len(optima) if most > 1 else 0):
+        if best.problem.startswith(OUT_OF_ITERATIONS):
+            break
         optima[:] = [optimum for optimum in optima if optimum.coefs is not best.coefs]
         refined = climber(attempts.likelihood, best.coefs, FINE, max_iter) or best
         _record(optima, replace(refined, starts=best.starts))

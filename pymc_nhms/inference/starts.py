@@ -98,7 +98,7 @@ class Starts:
         return spec.layout.join(parts)
 
     def _one_of(self, options: Sequence | np.ndarray) -> Any:
-        return options[self.rng.integers(len(options))]
+        return options[int(self.rng.integers(len(options)))]
 
     def _mix(self, rows: np.ndarray) -> np.ndarray:
         """Return the mean over responses, or one of them."""

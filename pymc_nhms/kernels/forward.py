@@ -102,7 +102,7 @@ def forward(
     arrivals, log_predicted = np.empty(len(regimes)), np.empty(n_states)
     t = started = np.intp(0)
     # ``after`` and ``moves`` are worked out again only when they are out of date.
-    after_step, has_moves = -1, False
+    after_step, has_moves = np.intp(-1), False
     while t < n_steps:
         if started < len(starts) and starts[started] == t:
             for i in range(n_states):

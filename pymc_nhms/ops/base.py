@@ -49,18 +49,6 @@ def _function_of(op: KernelOp) -> Callable:
     return op.function()
 
 
-@cache
-def _let_malloc_keep_temporaries() -> None:
-    """Allocate one large array, and free it untouched.
-
-    glibc returns free memory to the system once it exceeds twice the largest block yet freed, of
-    those up to 32 MiB. A long series would then fault its temporaries in afresh on every call,
-    which triples the time. No setting is changed: any array of this size has the same effect.
-    """
-    np.empty(2**25 - 2**16, np.uint8)
-
-
 @register_funcify_default_op_cache_key(KernelOp)
 def _numba_function(op: KernelOp, **_: Any) -> tuple[Callable, int]:
-    _let_malloc_keep_temporaries()
     return numba_njit(op.function()), CACHE_VERSION

@@ -1,5 +1,6 @@
 """Default fits: the optimum, the verdict on it, and its numbering."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,9 +113,10 @@ def test_too_many_regimes_give_no_nan(plain, rounded):
     assert not missing.any() or (fit.summary().note[missing] != "").all()
 
 
-def test_running_out_of_iterations_is_reported(lynx_model):
-    with pytest.warns(nhms.FitWarning, match="max_iter=2"):
-        assert not lynx_model.fit(max_iter=2).converged
+def test_running_out_of_iterations_is_reported(lynx_model, plain):
+    for model in lynx_model, model_of(plain):
+        with pytest.warns(nhms.FitWarning, match="max_iter=2"):
+            assert not model.fit(max_iter=2).converged
 
 
 def test_an_exact_threshold_is_called_one(plain):
@@ -145,3 +147,33 @@ def test_restarts_after_many_gaps_leave_the_slopes_unbiased(lynx_fit):
     truth = float(lynx_fit.params.transition_coef[0, 1, 1])
     assert abs(slopes[None].estimate - truth) < 3 * slopes[None].se
     assert slopes["stationary"].estimate < 0.7 * truth
+
+
+def test_workers_reach_the_optima_of_one():
+    model = model_of(nhms.datasets.lynx(), "y ~ lag(y, 1)", regimes=3)
+    alone = model.fit(starts=40)
+    with joblib.parallel_config(backend="threading"):
+        together = model.fit(starts=40, n_jobs=3)
+    assert len(alone.optima) > 2
+    assert together.optima.equals(alone.optima)
+    assert together.params.identical(alone.params)
+
+
+def test_change_points_are_found_by_most_starts():
+    regimes = np.repeat(range(4), [150, 60, 200, 90])
+    y = np.random.default_rng(0).normal(np.array([0, 3, -1, 2])[regimes])
+    transition = nhms.Logit(allowed=np.eye(4) + np.eye(4, k=1))
+    fit = nhms.Model(
+        {"y": y}, regimes=4, emission=nhms.Normal("y ~ 1"), transition=transition
+    ).fit()
+    assert (fit.viterbi() != regimes).sum() <= 3
+    assert fit.optima.starts[0] > fit.optima.starts.sum() / 3
+
+
+@pytest.mark.parametrize("matrix", [np.eye(2), [[0.9, 0.1], [0, 1]]])
+def test_a_given_matrix_must_have_one_stationary_law(matrix):
+    data, params = {"y": [100, 0, 0, 0]}, {"y_mu": [0, 100], "y_sigma": 1, "transition": matrix}
+    with pytest.raises(ValueError, match="Give the model an initial="):
+        model_of(data).loglik(params)
+    staying = -5000 - 2 * np.log(2 * np.pi) + 3 * np.log(matrix[0][0])
+    assert_allclose(model_of(data, initial=[1, 0]).loglik(params), staying, rtol=1e-12)

@@ -12,7 +12,6 @@ from pymc.distributions.distribution import support_point
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.effects import Effects
 from pymc_nhms.model.links import IDENTITY
