@@ -1,6 +1,8 @@
-"""The time that simulation, forecasts and the bootstrap take: python benchmarks/simulation.py"""
+"""The time taken by operations that have no peer: uv run benchmarks/simulation.py"""
 
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 from timing import header, row
@@ -21,7 +23,7 @@ def best_time(call, rounds=5):
     return min(times)
 
 
-def cases():
+def cases(folder):
     """Return calls by their descriptions."""
     lynx = nhms.datasets.lynx()
     model = nhms.Model(
@@ -39,6 +41,8 @@ def cases():
     fit, posterior = model.fit(start=published), model.approximate(4000, seed=0)
     hidden = nhms.Model(lynx, regimes=2, emission=nhms.Normal("y ~ 1")).fit()
     past, stream, values = fit.apply(lynx[:64]), fit.stream(), np.resize(lynx["y"], 1000)
+    long = hidden.apply({"y": hidden.simulate(ROWS, seed=0).y[0].to_numpy()})
+    path = folder / "saved.nc"
     return {
         "Simulate 1,000,000 rows, no feedback": lambda: hidden.simulate(ROWS),
         "Simulate 1,000,000 rows of the lynx model": lambda: fit.simulate(ROWS),
@@ -46,6 +50,10 @@ def cases():
         "Forecast 10 steps, 1,000 paths": lambda: fit.forecast(10),
         "The same from 4,000 posterior draws": lambda: posterior.forecast(10, draws=4000),
         "Smooth over 4,000 posterior draws": posterior.smoothed,
+        "Relabel 4,000 posterior draws": lambda: nhms.align_regimes(posterior.idata),
+        "Residuals of 1,000,000 rows": long.residuals,
+        "Save and load a fit of 1,000,000 rows": lambda: (long.save(path), nhms.load(path)),
+        "Save and load 4,000 posterior draws": lambda: (posterior.save(path), nhms.load(path)),
         "Back-test 50 origins, 5 steps ahead": lambda: past.backtest(lynx, 5, progressbar=False),
         "Stream 1,000 rows": lambda: [stream.update({"y": y}) for y in values],
         "Bootstrap 200 replicates": lambda: fit.bootstrap(200, seed=0, progressbar=False),
@@ -55,5 +63,6 @@ def cases():
 
 if __name__ == "__main__":
     header("Task", "Seconds")
-    for name, call in cases().items():
-        row(name, f"{best_time(call, rounds=3):.3f}")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, call in cases(Path(folder)).items():
+            row(name, f"{best_time(call, rounds=3):.3f}")

@@ -272,7 +272,7 @@ def test_a_failed_save_leaves_the_earlier_file(lynx_fit, saved, monkeypatch):
     before = saved.read_bytes()
     monkeypatch.setattr(container.os, "fsync", full_disk)
     with pytest.raises(OSError, match="no space"):
-        lynx_fit.model.fit(starts=1).save(saved)
+        lynx_fit.model.fit().save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
 
