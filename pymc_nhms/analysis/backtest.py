@@ -10,7 +10,7 @@ from pymc_nhms.analysis.continuation import continued
 from pymc_nhms.analysis.scoring import STEPS_AT_ONCE, Piece, Trial
 from pymc_nhms.analysis.simulation import thinned
 from pymc_nhms.analysis.windows import as_if_drawn, windows
-from pymc_nhms.inference.search import Climber
+from pymc_nhms.inference.climb import Climber
 from pymc_nhms.inference.workers import gather
 from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.problem import Problem

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pymc_nhms.inference.climb import Optimum, climb
+from pymc_nhms.inference.climb import Climber, Optimum, climb
 from pymc_nhms.inference.estimate import estimate
-from pymc_nhms.inference.search import Climber
 from pymc_nhms.inference.workers import gather
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.likelihood import Likelihood

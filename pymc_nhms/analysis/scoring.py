@@ -10,8 +10,8 @@ from scipy.special import logsumexp
 from pymc_nhms.analysis.forecasting import predicted_laws
 from pymc_nhms.analysis.responses import kind_of
 from pymc_nhms.analysis.windows import windows
+from pymc_nhms.inference.climb import Climber
 from pymc_nhms.inference.estimate import estimate
-from pymc_nhms.inference.search import Climber
 from pymc_nhms.inference.verdict import COLLAPSED
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.model.generate import Generator

@@ -10,8 +10,7 @@ from pymc_nhms.analysis.bootstrap import status_of
 from pymc_nhms.analysis.information import observed_covariance
 from pymc_nhms.analysis.replicates import Replicate, over_replicates
 from pymc_nhms.analysis.summary import Rows, wald_summary
-from pymc_nhms.inference.climb import LogPrior
-from pymc_nhms.inference.search import Climber
+from pymc_nhms.inference.climb import Climber, LogPrior
 from pymc_nhms.inference.verdict import REGULAR, THRESHOLD_LIMIT
 from pymc_nhms.model.problem import Problem
 

@@ -22,9 +22,9 @@ from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.result import Result
 from pymc_nhms.inference import verdict
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, Optimum
+from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, Climber, Optimum
 from pymc_nhms.inference.estimate import numbered, polished
-from pymc_nhms.inference.search import Climber, Search
+from pymc_nhms.inference.search import Search
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.parameters import to_dataset

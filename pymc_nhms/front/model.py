@@ -16,9 +16,9 @@ from pymc_nhms.front.fit import Fit, FitWarning
 from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.inference.bayes.mode import PosteriorClimber
 from pymc_nhms.inference.bayes.nuts import sampler_options
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, LogPrior, Optimum
+from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, Climber, LogPrior, Optimum
 from pymc_nhms.inference.estimate import CLIMBERS, estimate
-from pymc_nhms.inference.search import Climber, Search
+from pymc_nhms.inference.search import Search
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.parameters import from_params

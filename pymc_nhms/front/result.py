@@ -13,7 +13,7 @@ from pymc_nhms.analysis.backtest import backtest
 from pymc_nhms.analysis.stability import Stability, stability
 from pymc_nhms.analysis.streaming import Stream
 from pymc_nhms.front.dynamics import Dynamics
-from pymc_nhms.inference.search import Climber
+from pymc_nhms.inference.climb import Climber
 from pymc_nhms.model.limits import check_count
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from pymc_nhms.kernels.compiler import size_token
 from pymc_nhms.kernels.forward import forward
 from pymc_nhms.model.compiled import announcing_compilation
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.segment import Arena, GivenRegimes, Segment
+from pymc_nhms.model.segment import GivenRegimes, Segment
+from pymc_nhms.model.stage import Arena
 
 # Floats in a segment's working arrays: about what a core's second-level cache holds.
 SEGMENT_FLOATS = 2**16

@@ -11,7 +11,8 @@ import pymc_nhms as nhms
 from pymc_nhms.model import likelihood as likelihood_module
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.parameters import to_dataset
-from pymc_nhms.model.segment import LONGEST_WHOLE, Weights
+from pymc_nhms.model.segment import Weights
+from pymc_nhms.model.stage import LONGEST_WHOLE
 from tests import enumeration
 
 COEFS = np.array([[0.2, 0.5], [1.5, -0.3]])

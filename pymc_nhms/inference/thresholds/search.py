@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from pymc_nhms.inference.climb import FINE, ROUGH, Optimum
-from pymc_nhms.inference.search import Climber, Search, choose
+from pymc_nhms.inference.climb import FINE, ROUGH, Climber, Optimum
+from pymc_nhms.inference.search import Search, choose
 from pymc_nhms.inference.starts import Starts
 from pymc_nhms.inference.thresholds.cuts import Profile, best_cuts
 from pymc_nhms.inference.thresholds.gaussian import GaussianProfile, is_least_squares
