@@ -130,6 +130,7 @@ def test_other_processes_give_the_same_results(lynx_fit, backend):
             lynx_fit.bootstrap(16, seed=1, n_jobs=n_jobs).summary(),
             past.backtest(nhms.datasets.lynx(), 2, refit=1, seed=1, n_jobs=n_jobs),
             lynx_fit.profile("y_sigma", n_jobs=n_jobs),
+            lynx_fit.model.fit(n_jobs=n_jobs).optima,
         ]
 
     with contextlib.ExitStack() as stack:
