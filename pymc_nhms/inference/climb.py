@@ -109,7 +109,7 @@ def judged(likelihood: Likelihood, found: Optimum, smoothed: np.ndarray) -> Opti
     problem, excusable = verdict.collapse(likelihood.problem.spec, found.coefs, rows)
     if problem:
         return replace(found, status=verdict.COLLAPSED, problem=problem, excusable=excusable)
-    problem = verdict.threshold_limit(likelihood, found.coefs, float(likelihood.terms.sum()))
+    problem = verdict.threshold_limit(likelihood, found.coefs, float(likelihood.terms.sum()), rows)
     status = verdict.THRESHOLD_LIMIT if problem else verdict.REGULAR
     return replace(found, status=status, problem=problem)
 

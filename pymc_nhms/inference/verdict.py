@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
 from pymc_nhms.distributions import verdict as rules
 from pymc_nhms.model.component import Part
 from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
 
 REGULAR, THRESHOLD_LIMIT, COLLAPSED = "regular", "threshold limit", "collapsed"
+
+_SHEER = 50.0  # the standard deviation of a logit over the steps
+_UNDECIDED = 2.0  # a logit, on either side of 0
+_FEWEST_UNDECIDED = 3
 
 
 def regime_rows(likelihood: Likelihood, smoothed: np.ndarray) -> np.ndarray:
@@ -56,28 +62,54 @@ def collapse(spec: Specification, coefs: np.ndarray, rows: np.ndarray) -> tuple[
     return rules.collapse(relative_spreads(spec, coefs), rows, own_parameters(spec))
 
 
+def _crossing_logits(
+    problem: Problem, coefs: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield each row of the transitions with its free coefficients, and its logits that cross 0.
+
+    Logits that never change sign describe a rare move, not a threshold.
+    """
+    block = problem.spec.transition.blocks[0]
+    design = problem.matrix(block)
+    if design is None or not block.is_free:
+        return
+    for row, logits in enumerate(problem.spec.layout.split(coefs)[block.name]):
+        free = np.where(block.index[row] >= 0, logits, 0.0)
+        predictor = free @ design
+        crosses = (predictor.min(axis=1) < 0) & (predictor.max(axis=1) > 0)
+        if crosses.any():
+            yield row, free, predictor[crosses]
+
+
 def runaway_logits(
     likelihood: Likelihood, coefs: np.ndarray, loglik: float
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each regime whose logits could grow without loss, and the direction in which."""
     spec = likelihood.problem.spec
-    block = spec.transition.blocks[0]
-    design = likelihood.problem.matrix(block)
-    if design is None or not block.is_free:
-        return
-    for row, logits in enumerate(spec.layout.split(coefs)[block.name]):
-        free = np.where(block.index[row] >= 0, logits, 0.0)
-        # Logits that never change sign describe a rare move, not a threshold.
-        predictor = free @ design
-        if ((predictor.min(axis=1) < 0) & (predictor.max(axis=1) > 0)).any():
-            direction = np.zeros_like(coefs)
-            spec.layout.split(direction)[block.name][row] = free
-            if likelihood.value(coefs + (rules.STEEPER - 1) * direction) >= loglik - 1e-6:
-                yield row % spec.regimes, direction
+    for row, free, _ in _crossing_logits(likelihood.problem, coefs):
+        direction = np.zeros_like(coefs)
+        spec.layout.split(direction)[spec.transition.blocks[0].name][row] = free
+        if likelihood.value(coefs + (rules.STEEPER - 1) * direction) >= loglik - 1e-6:
+            yield row % spec.regimes, direction
 
 
-def threshold_limit(likelihood: Likelihood, coefs: np.ndarray, loglik: float) -> str:
-    """Say which regime's logits could grow without loss ("" if none could)."""
-    for regime, _ in runaway_logits(likelihood, coefs, loglik):
+def _sheer_regimes(problem: Problem, coefs: np.ndarray, rows: np.ndarray) -> Iterator[int]:
+    """Yield each regime with a logit so steep that hardly any of its ``rows`` are undecided.
+
+    With several moves, some can run to a threshold while the rest of the row stays finite.
+    """
+    regimes = problem.spec.regimes
+    for row, _, logits in _crossing_logits(problem, coefs) if regimes > 2 else ():
+        undecided = rows[row % regimes] * (np.abs(logits) < _UNDECIDED).mean(axis=1)
+        if ((logits.std(axis=1) > _SHEER) & (undecided < _FEWEST_UNDECIDED)).any():
+            yield row % regimes
+
+
+def threshold_limit(
+    likelihood: Likelihood, coefs: np.ndarray, loglik: float, rows: np.ndarray
+) -> str:
+    """Say which regime's logits run to a threshold ("" if none do)."""
+    runaway = (regime for regime, _ in runaway_logits(likelihood, coefs, loglik))
+    for regime in chain(runaway, _sheer_regimes(likelihood.problem, coefs, rows)):
         return f"the slopes for leaving regime {regime} run to infinity"
     return ""
