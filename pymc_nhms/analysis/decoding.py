@@ -38,7 +38,7 @@ def probabilities(
     assert total is not None
     regimes = problem.spec.regimes
     if len(total) > regimes or len(coefs) > 1:
-        total = total.reshape(-1, regimes, total.shape[1]).sum(axis=0) / len(coefs)
+        total = problem.spec.by_regime(total) / len(coefs)
     columns = pd.RangeIndex(regimes, name=REGIME)
     return pd.DataFrame(problem.shown(total).T, problem.index, columns, copy=False)
 

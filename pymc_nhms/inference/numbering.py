@@ -31,7 +31,7 @@ def regime_order(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> n
 def _by_level(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
     spec = problem.spec
     y, observed = (array[0, 0] for array in problem.responses[0])
-    weights = smoothed.reshape(-1, spec.regimes, len(y)).sum(axis=0) * observed
+    weights = spec.by_regime(smoothed) * observed
     rows = np.maximum(weights.sum(axis=1), 1e-12)
     level, scale = weighted_moments(spec.emissions[0].component.level(y), weights / rows[:, None])
     order, spreads = np.argsort(level, kind="stable"), relative_spreads(spec, coefs)

@@ -49,7 +49,7 @@ class Starts:
 
         One regime is dissolved and another split in two, or two are divided afresh.
         """
-        chances = smoothed.reshape(-1, self.regimes, smoothed.shape[1]).sum(axis=0)
+        chances = self.problem.spec.by_regime(smoothed)
         guest, host = self.rng.permutation(self.regimes)[:2]
         if self.rng.random() < 0.4:
             chances[host] += chances[guest]

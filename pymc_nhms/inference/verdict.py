@@ -22,7 +22,7 @@ _FEWEST_UNDECIDED = 3
 def regime_rows(likelihood: Likelihood, smoothed: np.ndarray) -> np.ndarray:
     """Return each regime's expected number of scored rows."""
     problem = likelihood.problem
-    return (smoothed @ problem.steps.scored).reshape(-1, problem.spec.regimes).sum(axis=0)
+    return problem.spec.by_regime(smoothed @ problem.steps.scored)
 
 
 def relative_spreads(spec: Specification, coefs: np.ndarray) -> np.ndarray:

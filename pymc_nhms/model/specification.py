@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pymc_nhms.distributions.chains import by_regime
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Component, Context, Part
 from pymc_nhms.model.families import Family
@@ -77,7 +78,7 @@ class Specification:
 
     def by_regime(self, laws: np.ndarray) -> np.ndarray:
         """Sum the probabilities of the states (S, ...) into those of the regimes (K, ...)."""
-        return laws.reshape(-1, self.regimes, *laws.shape[1:]).sum(axis=0)
+        return by_regime(laws, self.regimes)
 
     def with_blocks(self, changed: Sequence[Block]) -> "Specification":
         """Return the model with the blocks of the same names replaced."""

@@ -16,8 +16,9 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.model.blocks import Block, SimplexBlock
-from pymc_nhms.model.compiled import NUMPY_MODE, without_checks
+from pymc_nhms.model.compiled import without_checks
 from pymc_nhms.model.links import IDENTITY, LOG, Link
 from pymc_nhms.model.priors.laws import DIRICHLET, Law
 
