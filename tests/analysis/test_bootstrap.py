@@ -104,7 +104,8 @@ def test_more_than_memory_holds_is_refused_at_once(lynx_fit):
         lambda n: both.validate(draws=n),
         lambda n: both.forecast(1, draws=n),
     ):
-        with pytest.raises(ValueError, match="the limit"):
+        limit = "limit of 1,000,000" if call == lynx_fit.bootstrap else "GiB"
+        with pytest.raises(ValueError, match=limit):
             call(10**12)
 
 
