@@ -1,6 +1,6 @@
 """One step of a chain with many regimes and constant transitions, as a vector times a matrix.
 
-At these sizes it takes under half the time of BLAS, or of any loop that LLVM vectorises itself.
+Up to 50 regimes it takes under half the time of BLAS. At 100, BLAS is a little faster.
 """
 
 from typing import Any
