@@ -1,6 +1,6 @@
 """Non-homogeneous Markov-switching models for PyMC."""
 
-from pymc_nhms import datasets, plots, presets
+from pymc_nhms import datasets, plots, presets, supports
 from pymc_nhms.analysis.streaming import Stream
 from pymc_nhms.distributions import (
     HiddenMarkov,
@@ -14,7 +14,7 @@ from pymc_nhms.distributions import (
 )
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.comparison import compare, compare_estimates
-from pymc_nhms.front.fit import Fit, FitWarning
+from pymc_nhms.front.fit import Fit
 from pymc_nhms.front.lrtest import LRTest, lr_test
 from pymc_nhms.front.model import Model
 from pymc_nhms.front.posterior import Posterior
@@ -44,10 +44,10 @@ from pymc_nhms.model.families import (
     Weibull,
     ZeroInflatedPoisson,
     links,
-    supports,
 )
 from pymc_nhms.model.transitions import GaussianKernel, Logit, Probit, Threshold
 from pymc_nhms.ops import forward_loglik
+from pymc_nhms.optimise.optimum import FitWarning
 
 __all__ = [
     "Bernoulli",

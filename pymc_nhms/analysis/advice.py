@@ -1,7 +1,7 @@
 """What to do about an optimum that is not regular."""
 
-from pymc_nhms.inference.verdict import COLLAPSED, THRESHOLD_LIMIT
 from pymc_nhms.model.specification import Specification
+from pymc_nhms.optimise.optimum import COLLAPSED, THRESHOLD_LIMIT
 
 
 def advice(spec: Specification, status: str, has_priors: bool) -> str:

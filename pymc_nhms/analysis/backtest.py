@@ -12,7 +12,7 @@ from pymc_nhms.analysis.simulation import thinned
 from pymc_nhms.analysis.windows import as_if_drawn, windows
 from pymc_nhms.inference.climb import Climber
 from pymc_nhms.inference.workers import gather
-from pymc_nhms.model.limits import check_array, check_count
+from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
 from pymc_nhms.model.tables import Table

@@ -8,11 +8,11 @@ import pandas as pd
 
 from pymc_nhms.analysis.replicates import Replicate, over_replicates
 from pymc_nhms.analysis.summary import Rows, check_level
-from pymc_nhms.inference.climb import Climber, Optimum
-from pymc_nhms.inference.verdict import COLLAPSED, REGULAR, THRESHOLD_LIMIT
+from pymc_nhms.inference.climb import Climber
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
+from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum
 
 FAILED = "failed"
 

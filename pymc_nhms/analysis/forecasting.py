@@ -12,9 +12,9 @@ from pymc_nhms.analysis.responses import names_of_kind
 from pymc_nhms.analysis.simulation import check_rows, thinned, to_dataset, variable_name
 from pymc_nhms.analysis.windows import as_if_drawn, require, windows
 from pymc_nhms.kernels.chain import Chain
+from pymc_nhms.limits import check_count
 from pymc_nhms.model.generate import GapFilter, Generator, transition_logits
 from pymc_nhms.model.generate.predictors import Predictors
-from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
 from pymc_nhms.model.steps import Needs, plan_steps

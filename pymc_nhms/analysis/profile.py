@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pymc_nhms.analysis.information import Covariance
 from pymc_nhms.analysis.summary import Rows, check_level
 from pymc_nhms.inference.climb import LogPrior, climb
-from pymc_nhms.inference.verdict import COLLAPSED
 from pymc_nhms.inference.workers import gather
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.covariance import Covariance
+from pymc_nhms.optimise.optimum import COLLAPSED
 
 _STIFFNESS = 25.0  # of the penalty, per squared stride
 _NUDGE = 1e-5

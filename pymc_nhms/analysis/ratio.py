@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_nhms.analysis.replicates import Replicate
-from pymc_nhms.inference.climb import Optimum, climb
+from pymc_nhms.inference.climb import climb
 from pymc_nhms.inference.estimate import estimate
-from pymc_nhms.inference.verdict import COLLAPSED
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.optimum import COLLAPSED, Optimum
 
 
 @dataclass(frozen=True, eq=False)

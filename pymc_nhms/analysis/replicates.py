@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pymc_nhms.inference.climb import Climber, Optimum, climb
+from pymc_nhms.inference.climb import Climber, climb
 from pymc_nhms.inference.estimate import estimate
 from pymc_nhms.inference.workers import gather
+from pymc_nhms.limits import MAX_REPLICATES, check_array, check_count
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import MAX_REPLICATES, check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.tables import Column
+from pymc_nhms.optimise.optimum import Optimum
 
 # Replicates are simulated together, in batches that depend on the problem and never on the workers.
 _LARGEST_BATCH = 50

@@ -5,8 +5,8 @@ from typing import Literal
 import pandas as pd
 
 from pymc_nhms.model.families import Categorical
-from pymc_nhms.model.families.supports import ANGLES
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.supports import ANGLES
 
 type Kind = Literal["amounts", "angles", "labels"]
 """Only amounts lie on a line, as means and quantiles need."""

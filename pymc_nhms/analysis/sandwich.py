@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from pymc_nhms.analysis.information import Covariance
-from pymc_nhms.inference.curvature import NUDGE
+from pymc_nhms.limits import check_array
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import check_array
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.covariance import NUDGE, Covariance
 
 #: From this many sequences on, each counts as one observation.
 MANY_SEQUENCES = 30

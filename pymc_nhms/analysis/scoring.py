@@ -12,12 +12,12 @@ from pymc_nhms.analysis.responses import kind_of
 from pymc_nhms.analysis.windows import windows
 from pymc_nhms.inference.climb import Climber
 from pymc_nhms.inference.estimate import estimate
-from pymc_nhms.inference.verdict import COLLAPSED
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.segment import Weights
 from pymc_nhms.model.tables.editing import spans, take_rows
+from pymc_nhms.optimise.optimum import COLLAPSED
 
 STEPS_AT_ONCE = 250_000
 

@@ -10,9 +10,9 @@ import xarray as xr
 
 from pymc_nhms.analysis.continuation import read_rows
 from pymc_nhms.analysis.windows import as_if_drawn, require, unbroken
+from pymc_nhms.limits import MAX_ROWS, check_array, check_count
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.generate import Generator
-from pymc_nhms.model.limits import MAX_ROWS, check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import Inputs, Needs
 from pymc_nhms.model.tables import Table, pick

@@ -11,8 +11,8 @@ from pymc_nhms.analysis.information import observed_covariance
 from pymc_nhms.analysis.replicates import Replicate, over_replicates
 from pymc_nhms.analysis.summary import Rows, wald_summary
 from pymc_nhms.inference.climb import Climber, LogPrior
-from pymc_nhms.inference.verdict import REGULAR, THRESHOLD_LIMIT
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.optimum import REGULAR, THRESHOLD_LIMIT
 
 
 def study(

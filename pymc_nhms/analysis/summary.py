@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pymc_nhms.analysis.information import Covariance
 from pymc_nhms.model.links import Link
 from pymc_nhms.model.parameters import coordinates, entry_names, report
 from pymc_nhms.model.specification import Specification
+from pymc_nhms.optimise.covariance import Covariance
 
 # A probability this near 0 or 1 is on the boundary, where the normal approximation fails.
 _BOUNDARY = 1e-5

@@ -12,9 +12,9 @@ from pymc_nhms.analysis.responses import kind_of
 from pymc_nhms.analysis.simulation import thinned
 from pymc_nhms.analysis.statistics import OF_ONE_RESPONSE, Observed, correlations
 from pymc_nhms.analysis.summary import check_level
+from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.generate import Generator
-from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.tables.editing import spans
 

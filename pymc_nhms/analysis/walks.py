@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from scipy.special import expit, softmax
 
-from pymc_nhms.model.limits import MAX_ROWS, MAX_STATES, check_count
+from pymc_nhms.limits import MAX_ROWS, MAX_STATES, check_count
 from pymc_nhms.model.transitions.environment import grid_logits, grid_nodes
 
 _CONTINUOUS = "logit_mean", "logit_sd", "correlation"

@@ -1,7 +1,6 @@
 """Markov-switching distributions for any ``pm.Model``, and what goes with them."""
 
-from pymc_nhms.distributions.estimates import MaximumLikelihood
-from pymc_nhms.distributions.mle import find_mle
+from pymc_nhms.distributions.mle import MaximumLikelihood, find_mle
 from pymc_nhms.distributions.regimes import recover_regimes
 from pymc_nhms.distributions.switching import HiddenMarkov, MarkovSwitching, SwitchingAR
 from pymc_nhms.distributions.transitions import (

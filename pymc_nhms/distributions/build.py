@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import convert_shape
+from pytensor.graph.traversal import variable_depends_on
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.distributions import initial as laws
@@ -23,6 +24,7 @@ from pymc_nhms.distributions.process import Inputs, Process, Step, detach
 from pymc_nhms.distributions.series import has_gaps
 from pymc_nhms.distributions.tracing import regimes_and_event, trace
 from pymc_nhms.distributions.variable import NO_BATCHES, switching_variable
+from pymc_nhms.limits import MAX_ROWS, MAX_STATES, check_array
 
 
 def build(
@@ -82,7 +84,8 @@ def build(
     known |= {"transition": transition_shape[0]} if timed_transition else {}
     if observed is not None:
         known["observed"] = current_shape(observed)[0]
-    _check_lengths(known)
+    is_per_step = timed_transition or variable_depends_on(transition, arguments)
+    _check_size(_agreed_length(known), regimes, event_shape, is_per_step)
 
     past = arguments[0]
     if presample is None:
@@ -100,7 +103,7 @@ def build(
 
     dtype, restarts = None, 0
     if observed is not None:
-        check_observed(observed, emission)
+        check_observed(observed, emission, covariates)
         restarts = count_restarts(name, traced, inputs, observed, may_restart)
         dtype = widened_dtype(observed, emission)
     if initial is None and not may_restart:
@@ -124,7 +127,7 @@ def _known(length: Any) -> int | None:
     return None if value is None else int(value)
 
 
-def _check_lengths(lengths: dict[str, int | None]) -> None:
+def _agreed_length(lengths: dict[str, int | None]) -> int | None:
     if not lengths:
         raise ValueError("the number of steps is unknown; pass steps=, shape=, dims= or observed=")
     sizes = {length for length in lengths.values() if length is not None}
@@ -134,3 +137,14 @@ def _check_lengths(lengths: dict[str, int | None]) -> None:
             f"the number of steps must be positive and the same everywhere, but {listed}. "
             "Rows of the presample are not steps"
         )
+    return sizes.pop() if sizes else None
+
+
+def _check_size(steps: int | None, regimes: int, event_shape: tuple, is_per_step: bool) -> None:
+    if regimes > MAX_STATES:
+        raise ValueError(f"the chain has {regimes:,} regimes; the limit is {MAX_STATES:,}")
+    if steps is not None:
+        if steps > MAX_ROWS:
+            raise ValueError(f"the series has {steps:,} steps; the limit is {MAX_ROWS:,}")
+        check_array("The emission's densities", steps, regimes, *event_shape)
+        check_array("The transition matrices", steps if is_per_step else 1, regimes, regimes)

@@ -58,10 +58,13 @@ class ChainOfDraws:
             for array, core in zip(arrays, self._node.inputs, strict=True)
         )
         (states, regimes), steps = transition.shape[1:3], emission.shape[2]
-        moves = np.moveaxis(transition.reshape(count, states, regimes, -1), 0, 2)
+        moves = transition[0]
+        if count > 1:
+            moves = np.moveaxis(transition.reshape(count, states, regimes, -1), 0, 2)
+            moves = np.broadcast_to(moves, (*moves.shape[:3], steps)).reshape(states, regimes, -1)
         return Chain(
             emission.swapaxes(0, 1).reshape(states, -1),
-            np.broadcast_to(moves, (states, regimes, count, steps)).reshape(states, regimes, -1),
+            moves,
             initial.reshape(-1, states),
             (starts + steps * np.arange(count)[:, None]).ravel(),
             self._node.op.normalise,

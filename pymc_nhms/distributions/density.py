@@ -9,7 +9,9 @@ from pytensor.tensor.random.basic import MvNormalRV
 
 from pymc_nhms.distributions.graphs import current_value, require
 from pymc_nhms.distributions.series import Series, at_rows
+from pymc_nhms.distributions.support import support_of, wrapped
 from pymc_nhms.distributions.timelast import over_time
+from pymc_nhms.supports import ANGLES
 
 PARTLY_MISSING = (
     "a multivariate emission is only partly observed, and only MvNormal and MvStudentT have their "
@@ -25,6 +27,8 @@ def log_density(
     emission: TensorVariable, value: TensorVariable, series: Series, timed: bool
 ) -> tuple[TensorVariable, Series]:
     """Return a log density, and the series under which ``over_time`` makes it (K, ..., T)."""
+    if support_of(emission) is ANGLES:
+        value = wrapped(value)  # PyMC's density is zero above pi
     # The regime axis is always explicit in the value: MvNormal is wrong when it has to add it.
     if timed:
         return pt.moveaxis(pm.logp(emission, value[:, None]), 0, -1), series

@@ -1,25 +1,30 @@
 """Checks of the observations, made as their variable joins a model."""
 
 import logging
+from collections.abc import Sequence
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.type import discrete_dtypes
 
-from pymc_nhms.distributions.arguments import (
-    first_row,
-)
+from pymc_nhms.distributions.arguments import first_row
 from pymc_nhms.distributions.density import PARTLY_MISSING, has_marginals, partly_missing
 from pymc_nhms.distributions.graphs import current_value
 from pymc_nhms.distributions.likelihood import NO_RESTART
 from pymc_nhms.distributions.process import Inputs, Step
 from pymc_nhms.distributions.series import has_gaps, plan_rows
+from pymc_nhms.distributions.support import support_of
+
+_TELLING_CHANGES = 10
 
 _log = logging.getLogger("pymc.nhms")
 
 
-def check_observed(observed: TensorVariable, emission: TensorVariable) -> None:
+def check_observed(
+    observed: TensorVariable, emission: TensorVariable, covariates: Sequence[TensorVariable]
+) -> None:
     """Raise now, with the row, for what the likelihood would refuse later."""
     missing = pt.isnan(observed)
     if (never := current_value(missing.all(axis=0))) is not None and never.any():
@@ -29,6 +34,33 @@ def check_observed(observed: TensorVariable, emission: TensorVariable) -> None:
         _refuse(partly_missing(emission, missing), PARTLY_MISSING)
     if emission.dtype in discrete_dtypes:
         _refuse(observed > pt.floor(observed), "a discrete emission needs whole numbers")
+    if (values := current_value(observed)) is None:
+        return
+    if (support := support_of(emission)) is not None:
+        with np.errstate(invalid="ignore"):
+            outside = ~np.isnan(values) & ~support.contains(values)
+        if (row := first_row(outside)) is not None:
+            raise ValueError(
+                f"row {row} of observed is {values[outside][0]:g}, but the emission needs "
+                f"{support.description}. Use NaN for a missing value"
+            )
+    for covariate in map(current_value, covariates):
+        if covariate is not None and _shares_a_column(covariate, values):
+            raise ValueError(
+                "a covariate is the observed series itself, and row t of a covariate leads into "
+                "step t. Use the series' lags instead, through presample="
+            )
+
+
+def _shares_a_column(covariate: np.ndarray, values: np.ndarray) -> bool:
+    columns = covariate.reshape(len(covariate), -1).T
+    for response in values.reshape(len(values), -1).T:
+        seen = ~np.isnan(response)
+        # A few rows can be equal by chance.
+        is_telling = np.count_nonzero(np.diff(response[seen])) >= _TELLING_CHANGES
+        if is_telling and any(np.array_equal(x[seen], response[seen]) for x in columns):
+            return True
+    return False
 
 
 def _refuse(flags: TensorVariable, message: str) -> None:

@@ -15,6 +15,7 @@ from pymc_nhms.distributions.chains import ChainOfDraws, by_regime, forward_node
 from pymc_nhms.distributions.graphs import current_value
 from pymc_nhms.distributions.series import plan_rows
 from pymc_nhms.distributions.variable import SwitchingRV
+from pymc_nhms.limits import check_array
 
 # Transition weights in one batch of draws: enough to drown Python's share, and still in cache.
 _BATCH_FLOATS = 2**19
@@ -45,9 +46,10 @@ def recover_regimes(
     -------
     xarray.Dataset
         For a variable ``y``: ``y_smoothed`` (chain, draw, time, regime), the probability of each
-        regime given all the data, and ``y_regime`` (chain, draw, time), one path drawn from the
-        joint law. Time has the name and coords of the variable's first dimension. Rows that a
-        missing input leaves between two chains hold NaN and -1.
+        regime given all the data; ``y_regime`` (chain, draw, time), one path drawn from the joint
+        law; and ``y_viterbi``, the most probable path. Time has the name and coords of the
+        variable's first dimension. Rows that a missing input leaves between two chains hold NaN
+        and -1.
     """
     model = remove_value_transforms(pm.modelcontext(model))
     draws = idata["posterior"].to_dataset() if isinstance(idata, xr.DataTree) else idata
@@ -86,14 +88,17 @@ def _decode(
         raise ValueError("idata has no draws")
     values = []
     for value in inputs:
-        array = draws[value.name].transpose(*sample_dims, ...).to_numpy().astype(value.dtype)
+        array = draws[value.name].transpose(*sample_dims, ...).to_numpy()
+        array = array.astype(value.dtype, copy=False)
         values.append(array.reshape(total, *array.shape[len(sample_shape) :]))
     chain_of = ChainOfDraws(node, inputs)
-    states, regimes, steps = chain_of(1, *(array[:1] for array in values)).log_transition.shape
+    sample = chain_of(1, *(array[:1] for array in values))
+    (states, steps), regimes = sample.log_emission.shape, sample.log_transition.shape[1]
+    check_array(f"The regimes of {name} in every draw", total, steps, regimes)
     if total * steps > _STEPS_TO_COMPILE:
         chain_of.compile_loops()
 
-    smoothed, paths = np.empty((total, steps, regimes)), np.empty((total, steps), "int32")
+    smoothed, paths = np.empty((total, steps, regimes)), np.empty((2, total, steps), "int32")
     batch = max(_BATCH_FLOATS // (states * regimes * steps), 1)
     for first in range(0, total, batch):
         own, count = slice(first, first + batch), min(batch, total - first)
@@ -102,10 +107,10 @@ def _decode(
             index = tuple(map(int, np.unravel_index(first + row // steps, sample_shape)))
             raise ValueError(f"row {row % steps} of {name} is impossible under draw {index}")
         smoothed[own] = by_regime(chain.smoothed(), regimes).T.reshape(count, steps, regimes)
-        path = chain.draw_paths(rng, 1).reshape(count, steps)
-        paths[own] = path if states == regimes else path % regimes
+        for kind, path in zip(paths, (chain.draw_paths(rng, 1), chain.viterbi()), strict=True):
+            kind[own] = (path if states == regimes else path % regimes).reshape(count, steps)
     if (between := _between_chains(name, model)) is not None:
-        smoothed[:, between], paths[:, between] = np.nan, -1
+        smoothed[:, between], paths[..., between] = np.nan, -1
 
     time = (model.named_vars_to_dims.get(name) or [None])[0] or f"{name}_dim_0"
     coords: dict[str, Any] = {dim: draws[dim] for dim in sample_dims}
@@ -119,6 +124,7 @@ def _decode(
             (*sample_dims, time, "regime"),
             smoothed.reshape(*sample_shape, steps, regimes),
         ),
-        f"{name}_regime": ((*sample_dims, time), paths.reshape(*sample_shape, steps)),
+        f"{name}_regime": ((*sample_dims, time), paths[0].reshape(*sample_shape, steps)),
+        f"{name}_viterbi": ((*sample_dims, time), paths[1].reshape(*sample_shape, steps)),
     }
     return xr.Dataset(variables, coords)

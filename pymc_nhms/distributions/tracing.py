@@ -7,10 +7,7 @@ from pytensor.graph.traversal import variable_depends_on
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.type import discrete_dtypes
 
-from pymc_nhms.distributions.arguments import (
-    agree,
-    as_matrix,
-)
+from pymc_nhms.distributions.arguments import agree, as_matrix
 from pymc_nhms.distributions.graphs import current_shape
 from pymc_nhms.distributions.process import check_emission
 

@@ -18,7 +18,7 @@ from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.fit import Fit
 from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.front.result import Result
-from pymc_nhms.inference import verdict
+from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR
 
 _COLUMNS = ["estimate", "lower", "upper"]
 
@@ -57,13 +57,13 @@ def compare(results: Mapping[Any, Result], **options: Any) -> pd.DataFrame:
     rows = [[getattr(fit, column) for column in columns] for fit in fits.values()]
     table = pd.DataFrame(rows, pd.Index(list(fits), tupleize_cols=False), columns)
     status = np.array([_status(fit) for fit in fits.values()])
-    table.loc[status == verdict.COLLAPSED, ["aic", "bic"]] = np.nan
+    table.loc[status == COLLAPSED, ["aic", "bic"]] = np.nan
     gaps = {f"delta_{name}": table[name] - table[name].min() for name in ("aic", "bic")}
     return table.assign(**gaps, status=status)
 
 
 def _status(fit: Fit) -> str:
-    if fit.status != verdict.REGULAR:
+    if fit.status != REGULAR:
         return fit.status
     if not fit.converged:
         return "not converged"

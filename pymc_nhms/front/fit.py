@@ -14,20 +14,21 @@ from pymc_nhms.analysis import report
 from pymc_nhms.analysis.advice import advice
 from pymc_nhms.analysis.bootstrap import bootstrap
 from pymc_nhms.analysis.dynamics import Quantity
-from pymc_nhms.analysis.information import Covariance, observed_covariance
+from pymc_nhms.analysis.information import observed_covariance
 from pymc_nhms.analysis.profile import profile_intervals
 from pymc_nhms.analysis.sandwich import sandwich_covariance
 from pymc_nhms.analysis.summary import check_level, wald_summary
 from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.bootstrap import Bootstrap
 from pymc_nhms.front.result import Result
-from pymc_nhms.inference import verdict
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, Climber, Optimum
+from pymc_nhms.inference.climb import Climber
 from pymc_nhms.inference.estimate import numbered, polished
-from pymc_nhms.inference.search import Search
+from pymc_nhms.limits import check_count
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.parameters import to_dataset
+from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER
+from pymc_nhms.optimise.covariance import Covariance
+from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR, Optimum, Search
 
 if TYPE_CHECKING:
     from pymc_nhms.front.model import Model
@@ -38,10 +39,6 @@ _TITLES = {
     "map": "Maximum a posteriori",
     "given": "Given parameters",
 }
-
-
-class FitWarning(UserWarning):
-    """A fit has not converged, has a collapsed regime or has run to a threshold limit."""
 
 
 class Fit(Result, Printable):
@@ -93,8 +90,8 @@ class Fit(Result, Printable):
         problem = self._search.optima[0].problem
         if not problem:
             return ""
-        opening = "Not converged" if self.status == verdict.REGULAR else self.status.capitalize()
-        problem += ". No regular optimum was found" if self.status == verdict.COLLAPSED else ""
+        opening = "Not converged" if self.status == REGULAR else self.status.capitalize()
+        problem += ". No regular optimum was found" if self.status == COLLAPSED else ""
         remedy = advice(self._problem.spec, self.status, has_priors=self.method == "map")
         return f"{opening}: {problem}. {remedy}".rstrip()
 
@@ -102,12 +99,11 @@ class Fit(Result, Printable):
     def optima(self) -> pd.DataFrame:
         """The distinct optima that the starts reached, this one first. See :meth:`optimum`."""
         likelihood, optima = Likelihood(self._problem), self._search.optima
-        stalled = [o.status == verdict.REGULAR and bool(o.problem) for o in optima]
         return pd.DataFrame(
             {
                 "loglik": [likelihood.value(optimum.coefs) for optimum in optima],
                 "starts": [optimum.starts for optimum in optima],
-                "status": np.where(stalled, "not converged", [o.status for o in optima]),
+                "status": [optimum.label for optimum in optima],
             }
         )
 

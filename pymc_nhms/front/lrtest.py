@@ -12,8 +12,8 @@ from pymc_nhms.analysis.ratio import Ratio
 from pymc_nhms.analysis.replicates import over_replicates
 from pymc_nhms.analysis.typesetting import Printable, Report
 from pymc_nhms.front.fit import Fit
-from pymc_nhms.inference.verdict import COLLAPSED, REGULAR
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.limits import check_count
+from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR
 
 
 @dataclass(frozen=True, eq=False, repr=False)

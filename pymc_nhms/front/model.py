@@ -12,15 +12,14 @@ import xarray as xr
 from pymc_nhms.analysis import report
 from pymc_nhms.analysis.bayes import runs
 from pymc_nhms.analysis.typesetting import Printable, Report
-from pymc_nhms.front.fit import Fit, FitWarning
+from pymc_nhms.front.fit import Fit
 from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.inference.bayes.mode import PosteriorClimber
 from pymc_nhms.inference.bayes.nuts import sampler_options
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, Climber, LogPrior, Optimum
+from pymc_nhms.inference.climb import Climber, LogPrior
 from pymc_nhms.inference.estimate import CLIMBERS, estimate
-from pymc_nhms.inference.search import Search
+from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.model.families import Family
-from pymc_nhms.model.limits import check_array, check_count
 from pymc_nhms.model.parameters import from_params
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
@@ -28,6 +27,8 @@ from pymc_nhms.model.specification import specify
 from pymc_nhms.model.symbolic.build import check_samplable, to_pymc
 from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions import Logit, Transition
+from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER
+from pymc_nhms.optimise.optimum import FitWarning, Optimum, Search
 
 
 class Model(Printable):

@@ -14,7 +14,7 @@ from pymc_nhms.analysis.stability import Stability, stability
 from pymc_nhms.analysis.streaming import Stream
 from pymc_nhms.front.dynamics import Dynamics
 from pymc_nhms.inference.climb import Climber
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.limits import check_count
 
 if TYPE_CHECKING:
     from pymc_nhms.front.model import Model

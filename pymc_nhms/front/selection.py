@@ -10,10 +10,11 @@ import pandas as pd
 
 from pymc_nhms.analysis.comparison import check_comparable, common_hold_back, difference
 from pymc_nhms.front.comparison import compare
-from pymc_nhms.front.fit import Fit, FitWarning
+from pymc_nhms.front.fit import Fit
 from pymc_nhms.front.model import Model
 from pymc_nhms.inference.workers import gather
 from pymc_nhms.model.tables import Table
+from pymc_nhms.optimise.optimum import FitWarning
 
 _ORDERING = {"sequence", "time", "freq"}
 

@@ -16,9 +16,8 @@ from pymc_nhms.front.result import Result
 from pymc_nhms.front.saving import container, description
 from pymc_nhms.front.saving.arrays import pack, pack_dataset, safe_name, unpack, unpack_dataset
 from pymc_nhms.front.saving.plain import decode, encode
-from pymc_nhms.inference.climb import Optimum
-from pymc_nhms.inference.search import Search
 from pymc_nhms.model.component import Component
+from pymc_nhms.optimise.optimum import Optimum, Search
 
 _VERDICT: dict[str, Any] = {
     "value": float, "converged": bool, "status": str, "problem": str, "excusable": bool,

@@ -9,7 +9,7 @@ from pymc_nhms.analysis.simulation import for_steps
 from pymc_nhms.analysis.study import study
 from pymc_nhms.analysis.summary import check_level
 from pymc_nhms.front.fit import Fit
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.limits import check_count
 
 
 def simulation_study(

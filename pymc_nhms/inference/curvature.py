@@ -5,9 +5,7 @@ import numpy as np
 from pymc_nhms.inference.climb import LogPrior
 from pymc_nhms.inference.scaling import step_sizes
 from pymc_nhms.model.likelihood import Likelihood
-
-#: The step of a difference, as a share of the standard error if the regimes were known.
-NUDGE = 1e-3
+from pymc_nhms.optimise.covariance import information
 
 
 @np.errstate(all="ignore")
@@ -22,5 +20,4 @@ def information_at(
 
     sizes = step_sizes(likelihood, coefs, likelihood.smoothed(coefs))
     axes = (likelihood.layout.basis @ np.diag(sizes)).T
-    changes = [gradient(coefs - NUDGE * axis) - gradient(coefs + NUDGE * axis) for axis in axes]
-    return axes, np.reshape(changes, axes.shape) @ axes.T / (2 * NUDGE)
+    return axes, information(gradient, coefs, axes)

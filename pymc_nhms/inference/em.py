@@ -5,10 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, Optimum, climb
+from pymc_nhms.inference.climb import climb
 from pymc_nhms.inference.expectation import CompleteData
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER, FINE
+from pymc_nhms.optimise.optimum import Optimum
 
 # An M-step ends when its gradient has fallen by this factor, or after so many iterations.
 _M_TOLERANCE, _M_ITERATIONS = 1e-2, 25

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, Climber, Optimum, climb, judged
+from pymc_nhms.inference.climb import Climber, climb, judged
 from pymc_nhms.inference.em import climb_by_em
 from pymc_nhms.inference.numbering import regime_order
-from pymc_nhms.inference.search import Search, search
+from pymc_nhms.inference.search import search
 from pymc_nhms.inference.thresholds import search_thresholds
-from pymc_nhms.inference.verdict import REGULAR
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER, FINE
+from pymc_nhms.optimise.optimum import REGULAR, Optimum, Search
 
 CLIMBERS: dict[str, Climber] = {"mle": climb, "em": climb_by_em}
 

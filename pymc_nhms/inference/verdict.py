@@ -6,17 +6,11 @@ from itertools import chain
 
 import numpy as np
 
-from pymc_nhms.distributions import verdict as rules
 from pymc_nhms.model.component import Part
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
-
-REGULAR, THRESHOLD_LIMIT, COLLAPSED = "regular", "threshold limit", "collapsed"
-
-_SHEER = 50.0  # the standard deviation of a logit over the steps
-_UNDECIDED = 2.0  # a logit, on either side of 0
-_FEWEST_UNDECIDED = 3
+from pymc_nhms.optimise import rules
 
 
 def regime_rows(likelihood: Likelihood, smoothed: np.ndarray) -> np.ndarray:
@@ -65,10 +59,7 @@ def collapse(spec: Specification, coefs: np.ndarray, rows: np.ndarray) -> tuple[
 def _crossing_logits(
     problem: Problem, coefs: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Yield each row of the transitions with its free coefficients, and its logits that cross 0.
-
-    Logits that never change sign describe a rare move, not a threshold.
-    """
+    """Yield each row of the transitions, its free coefficients, and its logits that cross 0."""
     block = problem.spec.transition.blocks[0]
     design = problem.matrix(block)
     if design is None or not block.is_free:
@@ -76,7 +67,7 @@ def _crossing_logits(
     for row, logits in enumerate(problem.spec.layout.split(coefs)[block.name]):
         free = np.where(block.index[row] >= 0, logits, 0.0)
         predictor = free @ design
-        crosses = (predictor.min(axis=1) < 0) & (predictor.max(axis=1) > 0)
+        crosses = rules.crosses_zero(predictor)
         if crosses.any():
             yield row, free, predictor[crosses]
 
@@ -94,14 +85,9 @@ def runaway_logits(
 
 
 def _sheer_regimes(problem: Problem, coefs: np.ndarray, rows: np.ndarray) -> Iterator[int]:
-    """Yield each regime with a logit so steep that hardly any of its ``rows`` are undecided.
-
-    With several moves, some can run to a threshold while the rest of the row stays finite.
-    """
     regimes = problem.spec.regimes
     for row, _, logits in _crossing_logits(problem, coefs) if regimes > 2 else ():
-        undecided = rows[row % regimes] * (np.abs(logits) < _UNDECIDED).mean(axis=1)
-        if ((logits.std(axis=1) > _SHEER) & (undecided < _FEWEST_UNDECIDED)).any():
+        if rules.is_sheer(logits, rows[row % regimes]):
             yield row % regimes
 
 

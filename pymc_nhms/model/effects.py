@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.limits import MAX_TERMS
 from pymc_nhms.model.blocks import REGIME, TO_REGIME, Block
 from pymc_nhms.model.formulas import Design, Formula, parse_formula, quote
 from pymc_nhms.model.layout import Layout
-from pymc_nhms.model.limits import MAX_TERMS
 from pymc_nhms.model.links import LOG
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification

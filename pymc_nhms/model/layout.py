@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from scipy import sparse
 
+from pymc_nhms.limits import MAX_PARAMETERS
 from pymc_nhms.model.blocks import NEGLIGIBLE_LOGIT, Block
-from pymc_nhms.model.limits import MAX_PARAMETERS
 
 # Below this many entries a dense product is faster than a sparse one.
 _LARGEST_DENSE = 20_000

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from pymc_nhms.distributions.chains import by_regime
+from pymc_nhms.limits import MAX_STATES, check_array, check_count
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Component, Context, Part
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.formulas import lagged, spelt
 from pymc_nhms.model.initial import Initial, can_recur, choose_initial
 from pymc_nhms.model.layout import Layout
-from pymc_nhms.model.limits import MAX_STATES, check_array, check_count
 from pymc_nhms.model.parameters import aligned
 from pymc_nhms.model.steps import Needs, Steps, plan_steps
 from pymc_nhms.model.tables import Table, read_table

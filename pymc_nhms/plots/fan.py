@@ -11,7 +11,7 @@ from pymc_nhms.analysis.responses import kind_of
 from pymc_nhms.analysis.simulation import variable_name
 from pymc_nhms.analysis.summary import check_level
 from pymc_nhms.front.result import Result
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.limits import check_count
 from pymc_nhms.plots import style
 from pymc_nhms.plots.regimes import checked
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of

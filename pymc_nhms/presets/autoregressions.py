@@ -6,9 +6,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from pymc_nhms.front.model import Model
+from pymc_nhms.limits import MAX_TERMS, check_count
 from pymc_nhms.model.families import Normal
 from pymc_nhms.model.formulas import lagged, quote
-from pymc_nhms.model.limits import MAX_TERMS, check_count
 from pymc_nhms.model.transitions import Logit, Threshold
 
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from pymc_nhms.analysis.walks import checked_support, sites_of
 from pymc_nhms.front.fit import Fit
 from pymc_nhms.front.model import Model
+from pymc_nhms.limits import check_count
 from pymc_nhms.model.families.walk import GridLeftSteps, LeftSteps
-from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.transitions.environment import Environment
 
 DEFAULT_NODES = 41

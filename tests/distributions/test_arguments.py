@@ -61,6 +61,31 @@ FAULTS = {
     "observed holds inf in row 1": lambda: hidden(observed=[0, np.inf]),
     "observed must be an array of numbers": lambda: hidden(observed=["1,5", "2"]),
     "row 0 of observed: a discrete": lambda: hidden(pm.Poisson.dist([1, 2])),
+    "row 3 of observed is -999, but the emission needs numbers of at least 0": lambda: hidden(
+        pm.HurdleGamma.dist([0.2, 0.8], 1, 1), observed=[0, 2.5, np.nan, -999]
+    ),
+    "row 1 of observed is 0, but the emission needs numbers above 0": lambda: hidden(
+        pm.Gamma.dist([2, 3], 1), observed=[2.5, 0]
+    ),
+    "row 1 of observed is -9, but the emission needs whole": lambda: hidden(
+        pm.ZeroInflatedPoisson.dist(0.5, [1, 2]), observed=[2, -9]
+    ),
+    "row 1 of observed is 270, but the emission needs angles in radians": lambda: hidden(
+        pm.VonMises.dist([0, 1], 1), observed=[5, 270]
+    ),
+    "a covariate is the observed series itself": lambda: switching(
+        covariates=np.c_[np.ones(20), np.arange(20)], observed=np.arange(20.0)
+    ),
+    "1,000,000,000,000 steps; the limit": lambda: hidden(observed=None, steps=10**12),
+    "2,000 regimes; the limit": lambda: hidden(normal(2000), pt.full((2000, 2000), 1 / 2000)),
+    "densities would take 75 GiB": lambda: hidden(
+        normal((2, 5000)), observed=None, shape=(10**6, 5000)
+    ),
+    "transition matrices would take 75 GiB": lambda: switching(
+        lambda past: (normal(100), logit_transition(pt.ones((100, 100)) * past[0])),
+        observed=None,
+        steps=10**6,
+    ),
     "observed has only missing values;": lambda: hidden(observed=GAP * np.nan),
     "only missing values in column 1": lambda: hidden(
         normal((2, 2)), observed=np.c_[Y, Y * np.nan]

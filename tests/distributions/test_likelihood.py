@@ -14,6 +14,7 @@ P = np.array([[0.9, 0.1], [0.3, 0.7]])
 MU = np.array([0.5, 3.0])
 Y = np.array([0.2, 2.5, 3.1, -0.4, 1.0, 2.2])
 COUNTS = np.array([0, 4, 2, 0, 1, 5])
+ANGLES = np.array([0.2, 6.2, 3.1, -3.0, 3.2, 2 * np.pi])  # in both conventions
 PAIRS = np.c_[Y, Y[::-1]]
 MEANS = np.array([[0.0, 1.0], [3.0, 2.0]])
 COVS = np.array([[[1.0, 0.5], [0.5, 2.0]], [[2.0, -0.3], [-0.3, 1.0]]])
@@ -65,6 +66,11 @@ EMISSIONS = {
         lambda mu: pm.Categorical.dist(logit_p=mu[:, None] * np.arange(6) / 5),
         COUNTS,
         np.log(softmax(np.arange(6)[:, None] * MU / 5, axis=0))[COUNTS],
+    ),
+    "angles": (
+        lambda mu: pm.VonMises.dist(mu, 1),
+        ANGLES,
+        stats.vonmises.logpdf(ANGLES[:, None], 1, MU),
     ),
     "stations": (
         lambda mu: pm.Normal.dist(MEANS + (mu - MU)[:, None]),
@@ -233,8 +239,37 @@ def test_regimes_far_apart(y, matrix, initial, expected):
     assert all(np.isfinite(gradient).all() for gradient in gradients)
 
 
+def test_single_step_alone_and_among_longer_sequences():
+    density = stats.norm.logpdf(Y[:, None], MU)
+    alone = observed_terms(HiddenMarkov, pm.Normal.dist(MU), P, observed=Y[:1])
+    np.testing.assert_allclose(alone, np.log(np.exp(density[0]) @ stationary(P)))
+    among = observed_terms(HiddenMarkov, pm.Normal.dist(MU), P, sequence=list("abbbbc"), observed=Y)
+    np.testing.assert_allclose(among, np.hstack([terms(d, P) for d in np.split(density, [1, 5])]))
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+@pytest.mark.parametrize("lag", [1, 2, 3])
+def test_any_order_with_any_lag_of_the_transition(order, lag):
+    y, first = np.r_[Y, Y[:3] / 2], max(order, lag)
+    coefs, moves = np.array([[0.1, 0.5, -0.2], [2.0, -0.3, 0.4]])[:, : order + 1], P - 1
+    found = observed_terms(
+        SwitchingAR,
+        coefs,
+        1.0,
+        moves,
+        transition_lags=[lag],
+        presample=y[:first],
+        observed=y[first:],
+    )
+    design = np.c_[np.ones(9), np.roll(y, 1), np.roll(y, 2)][first:, : order + 1]
+    leaving = moves[:, 0] + moves[:, 1] * np.roll(y, lag)[first:, None]
+    density = stats.norm.logpdf(y[first:, None], design @ coefs.T)
+    # Each expected term is computed from the rows up to its own, so none can read a later one.
+    np.testing.assert_allclose(found, terms(density, two_regimes(leaving)))
+
+
 def test_observation_that_no_regime_can_produce():
-    found = observed_terms(HiddenMarkov, pm.Exponential.dist(MU), P, observed=Y)
+    found = evaluate(pm.logp(HiddenMarkov.dist(pm.Exponential.dist(MU), P, steps=len(Y)), Y))
     np.testing.assert_equal(np.isfinite(found), Y > 0)
     assert found.sum() == -np.inf
 

@@ -3,7 +3,7 @@ import pymc as pm
 import pytensor
 import pytest
 
-from pymc_nhms import Model, Normal, datasets
+from pymc_nhms import FitWarning, Model, Normal, datasets
 from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, find_mle, logit_transition
 
 pytestmark = pytest.mark.usefixtures("interpreted")
@@ -46,15 +46,19 @@ def test_default_starts_leave_the_saddle_of_equal_regimes():
     assert (mle.loglik, mle.n_params) == (pytest.approx(-342.3183, abs=1e-4), 4)
     np.testing.assert_allclose(np.sort(mle.params["rates"]), [15.472, 26.125], atol=1e-3)
     assert find_mle(model, start=mle.params, max_iter=1).converged
-    with pytest.warns(UserWarning, match="ran out of iterations"):
-        assert not find_mle(model, starts=1, max_iter=1).converged
+    with pytest.warns(FitWarning, match="reached max_iter=2"):
+        assert not find_mle(model, starts=3, max_iter=2).converged
+    with pytest.warns(FitWarning, match="in y, regimes 0 and 1 are equal"):
+        assert not find_mle(model, start={"rates": [20, 20]}).converged
 
 
 def test_unidentified_model_is_reported():
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("a") + pm.Normal("b"), observed=Y)
-    with pytest.warns(UserWarning, match="not identified"):
-        assert find_mle(model, starts=1).summary()["se"].isna().all()
+        pm.Normal("y", pm.Normal("a", 1) * pm.Normal("b", 1), pm.HalfNormal("sigma"), observed=Y)
+    with pytest.warns(FitWarning, match="a, b ran to a limit, or the data do not identify"):
+        table = find_mle(model, starts=1).summary()
+    assert list(table["note"]) == ["the likelihood is flat here"] * 2 + [""]
+    assert table["se"]["sigma"] == pytest.approx(Y.std() / 10, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -89,6 +93,9 @@ def test_maximum_with_a_probability_of_zero():
     assert (mle.loglik, mle.converged) == (pytest.approx(-328.5275, abs=1e-4), True)
     assert mle.params["matrix"].min() < 1e-6
     assert (mle.se["rates"] > 0.5).all()
+    table = mle.summary()
+    assert table["note"]["matrix[2, 0]"] == "on the boundary"
+    assert list(table["se"].isna()) == list(table["note"] != "")
 
 
 def hidden_gaussian(y):
@@ -111,7 +118,7 @@ def test_default_starts_do_not_depend_on_the_units(plain, unit, shift):
 def test_regular_maximum_is_preferred_to_a_collapsed_one(plain):
     y = plain["y"].mask(plain.index.isin(range(50, 80)), 1.3)
     model, onto_the_run = hidden_gaussian(y), {"mu": [1.3, 1.3], "sigma": [2, 1e-3]}
-    with pytest.warns(UserWarning, match="the scale of regime 1 runs to zero"):
+    with pytest.warns(FitWarning, match="the scale of regime 1 runs to zero"):
         assert not find_mle(model, start=onto_the_run).converged
     mle = find_mle(model, start=onto_the_run, starts=10)
     assert (mle.converged, mle.loglik) == (True, pytest.approx(formula_loglik(y), abs=1e-5))
@@ -119,7 +126,7 @@ def test_regular_maximum_is_preferred_to_a_collapsed_one(plain):
 
 def test_strict_maximum_on_three_close_values_is_a_collapse():
     y = np.r_[Y, 2.99, 3.0, 3.01]
-    with pytest.warns(UserWarning, match="in y, regime 0 is very narrow and has only 3.0 rows"):
+    with pytest.warns(FitWarning, match="in y, regime 0 is very narrow and has only 3.0 rows"):
         mle = find_mle(hidden_gaussian(y), start={"mu": [3, 2], "sigma": [0.01, 3]})
     assert not mle.converged
 
@@ -141,5 +148,5 @@ def test_threshold_is_reported(plain):
             "y", lambda _, x: (pm.Normal.dist(mu), logit_transition(level + slope * x)),
             covariates=plain["x"], observed=y,
         )  # fmt: skip
-    with pytest.warns(UserWarning, match="slopes for leaving regime . run to infinity.*Threshold"):
+    with pytest.warns(FitWarning, match="slopes for leaving regime . run to infinity.*Threshold"):
         assert not find_mle(model, starts=1).converged

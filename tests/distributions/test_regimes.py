@@ -75,6 +75,27 @@ def test_path_frequencies_match_enumeration():
     assert stats.chisquare(counts, n * path_chances(1.0)[1]).pvalue > 1e-3
 
 
+def test_viterbi_is_the_top_path_of_each_draw(model):
+    sigmas = [0.4, 1.0, 3.0]
+    found = recover_regimes(xr.Dataset({"sigma": ("draw", sigmas)}), model)["y_viterbi"]
+    expected = [paths[chances.argmax()] for paths, chances in map(path_chances, sigmas)]
+    assert np.ptp(expected, axis=0).any()
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_covariate_moves_the_chain_on_its_own_row():
+    def step(_, z):
+        leaving = logit_transition(pt.stack([-20 + 40 * z, -20]))
+        return pm.Normal.dist([0, 100]), leaving
+
+    rows = np.arange(9)
+    with pm.Model() as model:
+        y = MarkovSwitching("y", step, covariates=rows == 5, initial=0, observed=rows * 0 + 50.0)
+    found = recover_regimes(xr.Dataset(), model)
+    for path in (found["y_smoothed"][:, 1], found["y_regime"], found["y_viterbi"], pm.draw(y) > 50):
+        np.testing.assert_allclose(path, rows >= 5, atol=1e-6)
+
+
 def test_potentials_and_chains_of_higher_order():
     rng = np.random.default_rng(0)
     emission, moves, initial = (rng.normal(size=shape) for shape in [(4, 3), (4, 2), (1, 4)])
@@ -90,6 +111,8 @@ def test_potentials_and_chains_of_higher_order():
 
 
 def test_refusals(model):
+    with pytest.raises(ValueError, match="in every draw would take 60 GiB"):
+        recover_regimes(xr.Dataset({"sigma": ("draw", np.broadcast_to(1.0, 10**9))}), model)
     with pytest.raises(ValueError, match="no draws of"):
         recover_regimes(xr.Dataset(), model)
     with pytest.raises(ValueError, match="var_names must be among"):

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pymc_nhms.analysis.bayes.pointwise import one_step_terms
-from pymc_nhms.model.limits import check_count
+from pymc_nhms.limits import check_count
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.tables.editing import take_rows
 

@@ -5,8 +5,8 @@ import xarray as xr
 
 from pymc_nhms.analysis.bayes.left_out import left_out_terms
 from pymc_nhms.analysis.decoding import chains
+from pymc_nhms.limits import check_array
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.model.limits import check_array
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.symbolic.build import observed_coords
 

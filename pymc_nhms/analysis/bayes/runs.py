@@ -13,10 +13,9 @@ from pymc_nhms.inference.bayes.diagnosis import collapse_in, weigh_modes
 from pymc_nhms.inference.bayes.labels import aligned
 from pymc_nhms.inference.bayes.nuts import run_nuts
 from pymc_nhms.inference.bayes.target import Target
-from pymc_nhms.inference.climb import Optimum
-from pymc_nhms.inference.verdict import COLLAPSED
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.optimum import COLLAPSED, Optimum
 
 NUTS, VARIATIONAL = "nuts", "variational"
 

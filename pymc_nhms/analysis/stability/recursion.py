@@ -7,8 +7,8 @@ import numpy as np
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.component import Part
 from pymc_nhms.model.families import Binomial, Categorical, Family, SwitchingMean
-from pymc_nhms.model.families.supports import REAL
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.supports import REAL
 
 type Lag = tuple[str, int]
 

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import softmax
 
 from pymc_nhms.inference.bayes.mode import PosteriorClimber, laplace_axes, with_rivals
-from pymc_nhms.inference.climb import ROUGH, Optimum
 from pymc_nhms.inference.estimate import numbered
-from pymc_nhms.inference.search import SAME_OPTIMUM
 from pymc_nhms.inference.verdict import collapse, regime_rows
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.climb import ROUGH
+from pymc_nhms.optimise.optimum import SAME_OPTIMUM, Optimum
 
 _PROBES_PER_CHAIN = 10
 _DRAWS_FOR_ROWS = 40

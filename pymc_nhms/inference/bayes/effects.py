@@ -13,11 +13,11 @@ import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
 from pymc_nhms.inference.bayes.mode import whitened
-from pymc_nhms.inference.curvature import NUDGE
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.priors.pieces import places
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.covariance import NUDGE
 
 _ROUNDS, _ITERATIONS = 5, 40
 _SD_OF_LOG_SD = 0.3

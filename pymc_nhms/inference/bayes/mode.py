@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pymc_nhms.inference.climb import DEFAULT_MAX_ITER, FINE, Optimum, climb
+from pymc_nhms.inference.climb import climb
 from pymc_nhms.inference.curvature import information_at
-from pymc_nhms.inference.verdict import REGULAR, THRESHOLD_LIMIT
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
+from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER, FINE
+from pymc_nhms.optimise.optimum import REGULAR, THRESHOLD_LIMIT, Optimum
 
 # No direction is taken for wider than this many of the standard errors with known regimes.
 _WIDEST = 30.0

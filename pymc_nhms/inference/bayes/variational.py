@@ -13,12 +13,11 @@ from scipy.special import softmax
 
 from pymc_nhms.inference.bayes.mode import laplace_axes, whitened, with_rivals
 from pymc_nhms.inference.bayes.space import Space
-from pymc_nhms.inference.climb import Optimum
 from pymc_nhms.inference.expectation import CompleteData, Path
-from pymc_nhms.inference.search import SAME_OPTIMUM
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.optimum import SAME_OPTIMUM, Optimum
 
 _LEAST_GAIN = 1e-4
 _HALVINGS = 8

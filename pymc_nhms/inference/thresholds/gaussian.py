@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from pymc_nhms.inference.thresholds.cuts import with_ends
+from pymc_nhms.limits import check_array
 from pymc_nhms.model.families import Normal
-from pymc_nhms.model.limits import check_array
 from pymc_nhms.model.problem import Problem
 
 # Of a total sum of squares of 1: just above the rounding error of the running sums.

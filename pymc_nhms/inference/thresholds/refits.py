@@ -5,11 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from pymc_nhms.inference.climb import ROUGH, Optimum
 from pymc_nhms.inference.thresholds.cuts import with_ends
-from pymc_nhms.inference.verdict import COLLAPSED
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.segment import Weights
+from pymc_nhms.optimise.climb import ROUGH
+from pymc_nhms.optimise.optimum import COLLAPSED, Optimum
 
 # A ceiling allows these multiples of the gain from refitting: as seen, and as chance would give.
 _SEEN, _BY_CHANCE = 2.0, 4.0

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from pymc_nhms.inference.climb import FINE, ROUGH, Climber, Optimum
-from pymc_nhms.inference.search import Search, choose
+from pymc_nhms.inference.climb import Climber
 from pymc_nhms.inference.starts import Starts
 from pymc_nhms.inference.thresholds.cuts import Profile, best_cuts
 from pymc_nhms.inference.thresholds.gaussian import GaussianProfile, is_least_squares
@@ -15,6 +14,8 @@ from pymc_nhms.inference.verdict import own_parameters
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.transitions import Threshold
+from pymc_nhms.optimise.climb import FINE, ROUGH
+from pymc_nhms.optimise.optimum import Optimum, Search, choose
 
 #: Up to this many choices of thresholds, every one is fitted.
 FEW_CHOICES = 200

@@ -1,7 +1,6 @@
 """Emission families: small declarations over PyMC's distributions."""
 
 from pymc_nhms.model import links
-from pymc_nhms.model.families import supports
 from pymc_nhms.model.families.base import Family
 from pymc_nhms.model.families.circular import VonMises
 from pymc_nhms.model.families.counts import NegativeBinomial, Poisson, ZeroInflatedPoisson
@@ -34,5 +33,4 @@ __all__ = [
     "Weibull",
     "ZeroInflatedPoisson",
     "links",
-    "supports",
 ]

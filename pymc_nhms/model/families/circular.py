@@ -11,23 +11,19 @@ from pymc.distributions.dist_math import i0e
 from pytensor.compile.ops import wrap_py
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.distributions.support import wrapped
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.component import Context
 from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Predictors, Terms
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.spikes import barrier, resolved
-from pymc_nhms.model.families.supports import ANGLE_ROUNDING, ANGLES
 from pymc_nhms.model.formulas import Formula, parse_formula, quote
 from pymc_nhms.model.links import IDENTITY, LOG
 from pymc_nhms.model.tables import Column, Table
+from pymc_nhms.supports import ANGLE_ROUNDING, ANGLES
 
 ANGLE = replace(IDENTITY, name="angle")
-
-
-def wrapped(angles: np.ndarray, lowest: Any = -np.pi) -> np.ndarray:
-    """Return the same angles within the turn that begins at ``lowest``."""
-    return (angles - lowest) % (2 * np.pi) + lowest
 
 
 def _mean_direction(angles: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:

@@ -11,8 +11,8 @@ from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Predictors, Terms
 from pymc_nhms.model.families.estimates import inside_unit, weighted_moments
 from pymc_nhms.model.families.parameter import Parameter
-from pymc_nhms.model.families.supports import COUNTS
 from pymc_nhms.model.links import LOG, LOGIT
+from pymc_nhms.supports import COUNTS
 
 # Past this a negative binomial is Poisson, and its density is lost in rounding.
 _LARGEST_SHAPE = 1e8

@@ -12,8 +12,8 @@ from pytensor.tensor import TensorVariable
 from pymc_nhms.model.compiled import without_checks
 from pymc_nhms.model.component import Component
 from pymc_nhms.model.families.parameter import Parameter
-from pymc_nhms.model.families.supports import REAL, Support
 from pymc_nhms.model.formulas import Formula
+from pymc_nhms.supports import REAL, Support
 
 type Predictors = Sequence[TensorVariable]
 type Terms = list[tuple[Any, Any]]

@@ -17,9 +17,9 @@ from pymc_nhms.model.families.estimates import inside_unit, normalised
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.positive import Gamma, gamma_start, gamma_terms, shape_and_rate
 from pymc_nhms.model.families.spikes import resolved
-from pymc_nhms.model.families.supports import NON_NEGATIVE
 from pymc_nhms.model.links import LOG, LOGIT
 from pymc_nhms.model.tables import Table
+from pymc_nhms.supports import NON_NEGATIVE
 
 # A Gamma with less than this above the threshold is a spike on the threshold itself.
 _LEAST_TAIL = 1e-30

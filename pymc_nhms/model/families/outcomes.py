@@ -10,6 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.limits import MAX_TERMS, check_count
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Context
 from pymc_nhms.model.families.base import Family, Guess
@@ -17,12 +18,11 @@ from pymc_nhms.model.families.density import Predictors, Terms, summed
 from pymc_nhms.model.families.estimates import inside_unit, normalised
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.sharing import share
-from pymc_nhms.model.families.supports import BINARY, COUNTS
 from pymc_nhms.model.formulas import parse_formula, quote
-from pymc_nhms.model.limits import MAX_TERMS, check_count
 from pymc_nhms.model.links import LOGIT
 from pymc_nhms.model.tables import Column, Table
 from pymc_nhms.model.tables.columns import text_for_numbers
+from pymc_nhms.supports import BINARY, COUNTS
 
 
 class Bernoulli(Family):

@@ -13,8 +13,8 @@ from pymc_nhms.model.families.estimates import weighted_moments
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.real import Normal
 from pymc_nhms.model.families.spikes import barrier, resolved
-from pymc_nhms.model.families.supports import POSITIVE, UNIT_INTERVAL
 from pymc_nhms.model.links import LOG, LOGIT
+from pymc_nhms.supports import POSITIVE, UNIT_INTERVAL
 
 
 class LogNormal(Family):

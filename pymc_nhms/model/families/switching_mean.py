@@ -8,13 +8,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.limits import MAX_STATES, check_count
 from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Predictors
 from pymc_nhms.model.families.estimates import least_squares
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.real import Normal
 from pymc_nhms.model.formulas import parse_formula, quote
-from pymc_nhms.model.limits import MAX_STATES, check_count
 
 
 class SwitchingMean(Family):

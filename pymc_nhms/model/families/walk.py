@@ -14,10 +14,10 @@ from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Predictors, Terms
 from pymc_nhms.model.families.estimates import inside_unit
 from pymc_nhms.model.families.parameter import Parameter
-from pymc_nhms.model.families.supports import COUNTS
 from pymc_nhms.model.formulas import parse_formula, quote
 from pymc_nhms.model.links import LOG, LOGIT
 from pymc_nhms.model.transitions.environment import grid_block
+from pymc_nhms.supports import COUNTS
 
 
 class LeftSteps(Family):

@@ -11,12 +11,12 @@ import formulaic
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.limits import MAX_TERMS, check_array
 from pymc_nhms.model.formulas.encoder import Encoder
 from pymc_nhms.model.formulas.expressions import (
     Source,
 )
 from pymc_nhms.model.formulas.parsing import INTERCEPT, Formula
-from pymc_nhms.model.limits import MAX_TERMS, check_array
 from pymc_nhms.model.tables import Table
 
 

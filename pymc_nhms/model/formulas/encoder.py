@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import TreatmentContrasts
 
+from pymc_nhms.limits import MAX_TERMS
 from pymc_nhms.model.formulas.expressions import (
     Expression,
     Source,
@@ -16,7 +17,6 @@ from pymc_nhms.model.formulas.expressions import (
     options_of,
 )
 from pymc_nhms.model.formulas.parsing import Factor
-from pymc_nhms.model.limits import MAX_TERMS
 from pymc_nhms.model.tables.columns import looks_numeric, text_for_numbers
 
 # More distinct texts than this are taken for a misread column, unless C() says otherwise.

@@ -13,7 +13,7 @@ import pandas as pd
 from formulaic import transforms
 from formulaic.transforms.contrasts import ContrastsRegistry
 
-from pymc_nhms.model.limits import MAX_DEGREE, MAX_ROWS, MAX_TERMS, check_array
+from pymc_nhms.limits import MAX_DEGREE, MAX_ROWS, MAX_TERMS, check_array
 from pymc_nhms.model.tables.columns import text_for_numbers
 
 type Source = Callable[[str, int], Any]

@@ -14,8 +14,8 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.types import Operator
 
+from pymc_nhms.limits import MAX_FORMULA_LENGTH, MAX_TERMS
 from pymc_nhms.model.formulas.expressions import inputs_of
-from pymc_nhms.model.limits import MAX_FORMULA_LENGTH, MAX_TERMS
 
 INTERCEPT = "Intercept"
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.special import log_softmax, softmax
 
+from pymc_nhms.limits import check_array
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.generate.functions import numpy_function
 from pymc_nhms.model.generate.generator import Generator
-from pymc_nhms.model.limits import check_array
 from pymc_nhms.model.problem import Problem
 
 _FEWEST_PARTICLES = 10_000

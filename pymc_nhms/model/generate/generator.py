@@ -10,13 +10,13 @@ from scipy.special import softmax
 
 from pymc_nhms.kernels.moves import draw_moves
 from pymc_nhms.kernels.starts import GIVEN, start_laws
+from pymc_nhms.limits import check_array
 from pymc_nhms.model.component import Part
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.generate import scan
 from pymc_nhms.model.generate.functions import numpy_function, transition_logits
 from pymc_nhms.model.generate.predictors import Predictors, select
 from pymc_nhms.model.initial import held_states
-from pymc_nhms.model.limits import check_array
 from pymc_nhms.model.problem import Problem
 
 # Floats in one array of a block of steps, so that its work stays in the processor's cache.

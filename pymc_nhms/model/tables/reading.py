@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.model.limits import MAX_ROWS
+from pymc_nhms.limits import MAX_ROWS
 from pymc_nhms.model.tables.calendar import time_grid
 from pymc_nhms.model.tables.columns import missing_column, read_column, read_labels, strip_text
 from pymc_nhms.model.tables.frames import as_frame

@@ -11,9 +11,9 @@ from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
 from pymc_nhms.distributions.transitions import logit_transition
+from pymc_nhms.limits import check_count
 from pymc_nhms.model.blocks import REGIME, TO_REGIME, Block, SimplexBlock
 from pymc_nhms.model.component import Context
-from pymc_nhms.model.limits import check_count
 from pymc_nhms.model.links import LOGIT
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
 

@@ -1,4 +1,4 @@
-"""The values that a family's responses can take."""
+"""The values that a response can take."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,0 +1,99 @@
+"""The starts and climbs of a search, and the numbering of its result."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pymc_nhms.distributions.chains import by_regime
+from pymc_nhms.distributions.mle.complete import CompleteData
+from pymc_nhms.distributions.mle.frame import Frame
+from pymc_nhms.distributions.mle.guesses import ScoreGuesses
+from pymc_nhms.distributions.mle.numbering import counts_in_order, standard_order
+from pymc_nhms.distributions.mle.surface import ModelSurface, Objective
+from pymc_nhms.distributions.mle.target import Target
+from pymc_nhms.distributions.mle.verdict import Inspector
+from pymc_nhms.optimise.climb import FINE, ROUGH, ROUND, by_lbfgs, climb_surface
+from pymc_nhms.optimise.optimum import Optimum, Search
+from pymc_nhms.optimise.search import Attempts
+
+# A start need be no nearer than this many standard errors to the best for its guess.
+_START_TOLERANCE = 0.3
+# One start in so many owes nothing to a guess, which may not suit the model.
+_SCATTERED = 8
+
+
+@dataclass(eq=False)
+class ModelAttempts(Attempts):
+    """Climbs of ``loglik``, from the parameters that best suit guesses of the regimes."""
+
+    target: Target
+    loglik: Objective
+    complete: CompleteData
+    frame: Frame
+
+    @cached_property
+    def surface(self) -> ModelSurface:
+        """The likelihood along the frame."""
+        typical = self._scattered(np.random.default_rng(0), 0.1)
+        inspectors = [Inspector(chain, typical, self.frame.basis) for chain in self.target.chains]
+        return ModelSurface(self.loglik, self.frame.basis, self.target.rows, inspectors)
+
+    @cached_property
+    def _guesses(self) -> list[ScoreGuesses]:
+        return [ScoreGuesses(chain, self.frame) for chain in self.target.chains]
+
+    def climb(self, point: np.ndarray, tolerance: float) -> Optimum | None:
+        return climb_surface(self.surface, point, tolerance, self.max_iter)
+
+    def fresh(self, number: int, rng: np.random.Generator) -> np.ndarray:
+        if not self.target.chains and number % 2:
+            return self.target.origin + rng.uniform(-1, 1, len(self.target.origin))
+        if not self.target.chains or number % _SCATTERED == _SCATTERED - 1:
+            return self._scattered(rng, 0.5)
+        return self._suited([guesses.fresh(number) for guesses in self._seeded(rng)])
+
+    def near(self, guide: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        chances = [by_regime(c.at(guide).smoothed(), c.regimes) for c in self.target.chains]
+        pairs = zip(self._seeded(rng), chances, strict=True)
+        return self._suited([guess.near(own) if len(own) > 1 else own for guess, own in pairs])
+
+    def alike(self) -> np.ndarray:
+        return self.frame.centre
+
+    def _scattered(self, rng: np.random.Generator, reach: float) -> np.ndarray:
+        basis = self.frame.basis
+        return self.frame.centre + basis @ rng.uniform(-reach, reach, basis.shape[1])
+
+    def _seeded(self, rng: np.random.Generator) -> list[ScoreGuesses]:
+        for guesses in self._guesses:
+            guesses.rng = rng
+        return self._guesses
+
+    @np.errstate(all="ignore")
+    def _suited(self, weights: list[np.ndarray]) -> np.ndarray:
+        matrices = [g.matrix(own) for g, own in zip(self._guesses, weights, strict=True)]
+        objective, centre = self.complete.guessed(weights, matrices), self.frame.centre
+        basis, (value, gradient) = self.frame.basis / np.sqrt(self.target.rows), objective(centre)
+        move, _ = by_lbfgs(
+            objective, centre, value, gradient @ basis, basis, _START_TOLERANCE, ROUND
+        )
+        return centre + basis @ move
+
+    def numbered(self, found: Search) -> Search:
+        """Return the search with its best optimum's regimes in order, if the model allows that.
+
+        The parameters of any model cannot be permuted, so they are fitted to the permuted regimes.
+        """
+        best, *others = found.optima
+        chains = [chain.at(best.coefs) for chain in self.target.chains]
+        orders = list(map(standard_order, self.target.chains, chains))
+        if best.problem or all((np.diff(order) > 0).all() for order in orders):
+            return found
+        objective = self.complete.given(list(map(counts_in_order, chains, orders)))
+        surface = ModelSurface(objective, self.frame.basis, self.target.rows)
+        start = climb_surface(surface, self.frame.centre, ROUGH, self.max_iter)
+        moved = start and self.climb(start.coefs, FINE)
+        if moved is None or not moved.converged or abs(moved.value - best.value) > 1e-4:
+            return found
+        return replace(found, optima=(replace(best, coefs=moved.coefs, value=moved.value), *others))

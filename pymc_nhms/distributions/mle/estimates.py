@@ -1,0 +1,133 @@
+"""A maximum of a model's likelihood, on the natural scale and with labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_nhms.distributions.mle.attempts import ModelAttempts
+from pymc_nhms.distributions.mle.entries import Entries
+from pymc_nhms.optimise.covariance import NUDGE, Covariance, information
+from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum, Search
+
+# A climb toward a boundary stops where about this much curvature is left.
+_FLAT = 1e-4
+# A curvature below this is no rounding: the likelihood rises on both sides.
+_SADDLE = -1e-2
+# An entry is on a boundary once it moves this much less than it does in the middle.
+_STILL = 1e-4
+
+_BOUNDARY, _NO_PEAK, _HELD = "on the boundary", "the likelihood is flat here", "not identified"
+_ADVICE = {
+    REGULAR: "Raise max_iter=, or pass another start=",
+    COLLAPSED: "It has collapsed: try fewer regimes, a shared scale, heavier tails or more starts=",
+    THRESHOLD_LIMIT: (
+        "The regime is a threshold of its inputs: use nhms.Threshold, or pm.find_MAP and a prior"
+    ),
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MaximumLikelihood:
+    """The result of :func:`find_mle`.
+
+    Attributes
+    ----------
+    params, se : xarray.Dataset
+        Estimates on their natural scales, and standard errors from the observed information.
+    loglik : float
+    n_params : int
+        The number of free values that affect the likelihood.
+    message : str
+        What is wrong with the maximum, if anything.
+    optima : pandas.DataFrame
+        The distinct maxima met, this one first: ``loglik``, ``starts`` and ``status``.
+    failed_starts : int
+        The number of starts at which the likelihood was zero.
+    """
+
+    params: xr.Dataset
+    se: xr.Dataset
+    loglik: float
+    n_params: int
+    message: str
+    optima: pd.DataFrame
+    failed_starts: int
+    _table: pd.DataFrame
+
+    @property
+    def converged(self) -> bool:
+        """Whether the search ended at a regular maximum."""
+        return not self.message
+
+    def summary(self) -> pd.DataFrame:
+        """Return ``estimate`` and ``se`` for each entry, and a ``note`` on any missing ``se``."""
+        return self._table.copy()
+
+    def __repr__(self) -> str:
+        status = "converged" if self.converged else f"not converged: {self.message}"
+        return f"loglik {self.loglik:.4f}, {self.n_params} parameters, {status}\n{self._table}"
+
+
+@np.errstate(all="ignore")  # a failed climb can end anywhere
+def report(attempts: ModelAttempts, entries: Entries, found: Search) -> MaximumLikelihood:
+    """Label the chosen optimum, with its standard errors and what is wrong with it."""
+    best, estimates = found.optima[0], entries.values(found.optima[0].coefs)
+    message = _complaint(attempts, found)
+    errors, notes = np.full(len(estimates), np.nan), np.full(len(estimates), "not converged")
+    if not message:
+        errors, notes, message = _standard_errors(attempts, entries, best.coefs)
+    table = pd.DataFrame({"estimate": estimates, "se": errors}, entries.labels)
+    optima = pd.DataFrame(
+        [(o.value, o.starts, o.label) for o in found.optima], columns=["loglik", "starts", "status"]
+    )
+    return MaximumLikelihood(
+        entries.dataset(estimates), entries.dataset(errors), best.value,
+        attempts.frame.basis.shape[1], message, optima, found.failed_starts,
+        table.assign(note=notes) if (notes != "").any() else table,
+    )  # fmt: skip
+
+
+def _complaint(attempts: ModelAttempts, found: Search) -> str:
+    best, highest = found.optima[0], max(found.optima, key=lambda optimum: optimum.value)
+    if best.problem:
+        return _advised(best)
+    for inspector in attempts.surface.inspectors:
+        if equal := inspector.equal_regimes(best.coefs):
+            if highest.status == COLLAPSED:
+                return f"{equal}. Another climb went higher, but {_advised(highest)}"
+            return f"{equal}. Try fewer regimes, another start= or more starts="
+    return ""
+
+
+def _advised(optimum: Optimum) -> str:
+    return f"{optimum.problem}. {_ADVICE[optimum.status]}"
+
+
+def _standard_errors(
+    attempts: ModelAttempts, entries: Entries, point: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return them, a note on each that is missing, and what the curvature shows to be wrong."""
+    surface, frame = attempts.surface, attempts.frame
+    axes = (frame.basis * surface.sizes(point, surface.evaluate(point)[1])).T
+    curvature = information(lambda at: surface.evaluate(at)[1], point, axes)
+    errors = Covariance.of(point, axes, curvature, frame.held, _FLAT).standard_errors(entries.many)
+
+    def movement(at: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        return np.abs(entries.many(at + NUDGE * directions) - entries.values(at)).sum(axis=0)
+
+    usual = movement(frame.centre, frame.basis.T)
+    is_held = (
+        movement(point, np.reshape([0 * point, *frame.held], (-1, len(point)))) > _STILL * usual
+    )
+    is_edge = movement(point, frame.basis.T) < _STILL * usual
+    notes = np.where(
+        np.isnan(errors), np.select([is_held, is_edge], [_HELD, _BOUNDARY], _NO_PEAK), ""
+    )
+    if np.linalg.eigvalsh(np.nan_to_num(curvature)).min(initial=0) < _SADDLE:
+        return errors, notes, "it stopped at a saddle. Pass another start=, or more starts="
+    # A move that never happens leaves its logits flat, and the fit sound.
+    loose = entries.labels[(notes == _NO_PEAK) & entries.belong_to(attempts.target.emitting)]
+    problem = f"{', '.join(loose[:8])} ran to a limit, or the data do not identify it"
+    return errors, notes, problem if len(loose) else ""

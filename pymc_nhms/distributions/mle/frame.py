@@ -1,0 +1,82 @@
+"""Axes in which a likelihood is easy to climb, whatever the units and origins of the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_nhms.distributions.mle.surface import Objective, UnknownSurface, distance
+from pymc_nhms.optimise.climb import climb_surface
+from pymc_nhms.optimise.covariance import NUDGE
+
+# Loose, so that a parameter whose best value is at the edge of its support stays clear of it.
+_TOLERANCE, _ITERATIONS = 0.05, 400
+# A parameter that the earlier ones can stand in for, to one part in this many, adds nothing.
+_REDUNDANT = 1e9
+_MOST_PASSES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A ``centre``, and a ``basis`` (size, n) of unrelated steps that each matter to one row.
+
+    The likelihood does not change along the ``held`` directions, which the basis leaves out.
+    """
+
+    centre: np.ndarray
+    basis: np.ndarray
+    held: list[np.ndarray]
+
+
+@np.errstate(all="ignore")
+def find_frame(alike: Objective, loglik: Objective, origin: np.ndarray, rows: int) -> Frame:
+    """Return the frame at the maximum of ``alike``, a likelihood in which the regimes are alike.
+
+    Each parameter's axis is cleared of what the earlier ones can do in its place, which in effect
+    centres the covariates.
+    """
+    top = climb_surface(UnknownSurface(alike, len(origin), rows), origin, _TOLERANCE, _ITERATIONS)
+    centre = origin if top is None else top.coefs
+    curved: list[np.ndarray] = []
+    columns, doubtful = [], {}
+    for index, unit in enumerate(np.eye(len(origin))):
+        size = distance(alike, centre, unit)
+        own = unit * (size if size < np.inf else max(abs(centre[index]), 1.0))
+        axis, curvature = _cleared(alike, centre, own, curved) if size < np.inf else (own, None)
+        if curvature is None:
+            doubtful[index], axis = axis, own
+        else:
+            curved += [axis / np.sqrt(curvature)] * int(curvature > 0.1)
+            axis = axis * min(distance(alike, centre, axis, rows), np.sqrt(rows))
+        columns.append(axis)
+
+    # What has no effect at the centre may have one elsewhere.
+    basis = np.transpose(columns)
+    elsewhere = centre + basis @ np.random.default_rng(0).uniform(-0.1, 0.1, len(origin))
+    value = loglik(elsewhere)[0]
+    held = {
+        index: axis
+        for index, axis in doubtful.items()
+        if np.isclose(loglik(elsewhere + 10 * axis)[0], value, rtol=1e-10, atol=1e-7)
+    }
+    return Frame(centre, np.delete(basis, list(held), axis=1), list(held.values()))
+
+
+def _cleared(
+    objective: Objective, point: np.ndarray, axis: np.ndarray, curved: list[np.ndarray]
+) -> tuple[np.ndarray, float | None]:
+    """Make ``axis`` conjugate to the ``curved`` ones and one distance long; add its curvature.
+
+    If nothing is left of its effect, the curvature is None and the length stays as it was.
+    """
+    earlier, stretch = np.reshape(curved, (-1, len(point))), 1.0
+    for _ in range(_MOST_PASSES):  # each removes what rounding left of the last
+        behind, ahead = (objective(point + step * axis)[1] for step in (-NUDGE, NUDGE))
+        change = np.nan_to_num((behind - ahead) / (2 * NUDGE), posinf=0, neginf=0)
+        axis = axis - (earlier @ change) @ earlier
+        size = distance(objective, point, axis)
+        if size * stretch > _REDUNDANT:
+            return axis / stretch, None
+        axis, stretch = axis * size, stretch * size
+        if size < 2:
+            break
+    return axis, size * axis @ change

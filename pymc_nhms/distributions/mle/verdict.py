@@ -1,0 +1,81 @@
+"""Judging a chain of any model, without knowing which parameters are scales or slopes."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pymc_nhms.distributions.chains import by_regime
+from pymc_nhms.distributions.mle.hidden import Hidden
+from pymc_nhms.kernels.chain import Chain
+from pymc_nhms.optimise import rules
+from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum
+
+# Log densities that are this close on every row belong to one regime.
+_EQUAL = 1e-3
+
+
+class Inspector:
+    """Judges one chain. A regime's parameters are the ``axes`` that move no other's density.
+
+    At the ``typical`` point nothing is equal unless the model makes it so.
+    """
+
+    def __init__(self, hidden: Hidden, typical: np.ndarray, axes: np.ndarray) -> None:
+        self.hidden, self._typical = hidden, hidden.at(typical)
+        own = np.zeros(hidden.regimes)
+        # The axes are mixtures of parameters, each with its own last.
+        for index in (np.flatnonzero(axis)[-1] for axis in axes.T):
+            point = typical.copy()
+            point[index] += 0.01 * max(abs(point[index]), 1)
+            changes = (hidden.at(point).log_emission != self._typical.log_emission).any(axis=1)
+            moved = by_regime(changes, hidden.regimes) > 0
+            own += moved * (moved.sum() == 1)
+        self._parameters = own / hidden.responses
+
+    def judged(self, found: Optimum) -> Optimum:
+        """Return ``found`` with the status of this chain."""
+        hidden, chain = self.hidden, self.hidden.at(found.coefs)
+        chances, peaks = hidden.fit_of_regimes(chain)
+        rows = chances.sum(axis=1)
+        used = (rows > 0.5) & hidden.has_scale
+        peaks = np.where(used, peaks - peaks[used].min(initial=np.inf), 0.0)
+        # A climb that never ends may be shrinking just one of several responses.
+        spreads = np.exp(-peaks / (hidden.responses if found.converged else 1))
+        fault, excusable = rules.collapse(spreads[:, None], rows, self._parameters)
+        status = COLLAPSED if fault else REGULAR
+        if not fault and (fault := self._threshold_limit(chain, rows)):
+            status = THRESHOLD_LIMIT
+        problem = fault and f"in {hidden.name}, {fault}"
+        return replace(found, status=status, problem=problem, excusable=excusable)
+
+    def _threshold_limit(self, chain: Chain, rows: np.ndarray) -> str:
+        moves, regimes = chain.log_transition, self.hidden.regimes
+        if not self.hidden.node.op.per_step:
+            return ""
+        if not chain.normalise and not np.allclose(logsumexp(moves, axis=1), 0):
+            return ""
+        loglik = chain.terms().sum()
+        for state in np.flatnonzero((moves != self._typical.log_transition).any(axis=(1, 2))):
+            logits = moves[state] - moves[state, state % regimes]
+            logits = logits[rules.crosses_zero(logits)]
+            if not len(logits):
+                continue
+            steeper = moves.copy()
+            steeper[state] *= rules.STEEPER
+            other = Chain(chain.log_emission, steeper, chain.log_initial, chain.starts, True)
+            # A clear gain is no limit: it comes from holding a stationary start fixed.
+            is_runaway = -1e-6 <= other.terms().sum() - loglik < 1e-2
+            if is_runaway or (regimes > 2 and rules.is_sheer(logits, rows[state % regimes])):
+                return f"the slopes for leaving regime {state % regimes} run to infinity"
+        return ""
+
+    def equal_regimes(self, point: np.ndarray) -> str:
+        """Say which regimes have one density, though the model lets them differ ("" if none)."""
+        density, typical = self.hidden.at(point).log_emission, self._typical.log_emission
+        for i, j in combinations(range(self.hidden.regimes), 2):
+            may_differ = (typical[i] != typical[j]).any()
+            if may_differ and np.allclose(density[i], density[j], rtol=0, atol=_EQUAL):
+                return f"in {self.hidden.name}, regimes {i} and {j} are equal"
+        return ""
