@@ -26,7 +26,11 @@ INLINE = dfs_rewriter(
     node_rewriter([OpFromGraph])(lambda _, node: inline_ofg_node(node)), ignore_newtrees=False
 )
 #: Runs a graph on NumPy, with no wait for a compiler: right for whatever is not in a fit's loop.
-NUMPY_MODE = Mode(linker="py", optimizer="fast_compile").register((INLINE, 48.0))
+NUMPY_MODE = (
+    Mode(linker="py", optimizer="fast_compile")
+    .including("local_second_to_alloc")  # NumPy has no `second`, which would loop in Python
+    .register((INLINE, 48.0))
+)
 
 
 def is_distribution(variable: object) -> bool:

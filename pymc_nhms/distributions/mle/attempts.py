@@ -17,8 +17,8 @@ from pymc_nhms.optimise.climb import FINE, ROUGH, ROUND, by_lbfgs, climb_surface
 from pymc_nhms.optimise.optimum import Optimum, Search
 from pymc_nhms.optimise.search import Attempts
 
-# A start need be no nearer than this many standard errors to the best for its guess.
-_START_TOLERANCE = 0.3
+# A start need be no nearer to the best for its guess than this share of a step of the frame.
+_START_TOLERANCE = 0.02
 # One start in so many owes nothing to a guess, which may not suit the model.
 _SCATTERED = 8
 
@@ -74,10 +74,9 @@ class ModelAttempts(Attempts):
     def _suited(self, weights: list[np.ndarray]) -> np.ndarray:
         matrices = [g.matrix(own) for g, own in zip(self._guesses, weights, strict=True)]
         objective, centre = self.complete.guessed(weights, matrices), self.frame.centre
-        basis, (value, gradient) = self.frame.basis / np.sqrt(self.target.rows), objective(centre)
-        move, _ = by_lbfgs(
-            objective, centre, value, gradient @ basis, basis, _START_TOLERANCE, ROUND
-        )
+        (value, gradient), errors_in_step = objective(centre), np.sqrt(self.target.rows)
+        basis, tolerance = self.frame.basis / errors_in_step, _START_TOLERANCE * errors_in_step
+        move, _ = by_lbfgs(objective, centre, value, gradient @ basis, basis, tolerance, ROUND)
         return centre + basis @ move
 
     def numbered(self, found: Search) -> Search:

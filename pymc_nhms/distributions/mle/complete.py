@@ -12,6 +12,9 @@ from pymc_nhms.distributions.mle.surface import Objective
 from pymc_nhms.distributions.mle.target import Target
 from pymc_nhms.kernels.chain import Chain
 
+# With fewer densities and logits, the evaluations that starts need would not repay a compilation.
+_SIZE_TO_COMPILE = 3_000_000
+
 #: Expected counts of a chain's states, moves and first states, in the shapes of their logarithms.
 type Counts = Sequence[np.ndarray]
 
@@ -29,8 +32,12 @@ class CompleteData:
             for logs in (emission, *(pt.special.log_softmax(x, axis=1) for x in (moves, initial))):
                 inputs.append(pt.tensor(dtype="float64", shape=(None,) * logs.ndim))
                 total += _weighted(logs, inputs[-1])
-        # A start takes few evaluations, which would not repay a compilation.
-        self._function = target.with_gradient(total, *inputs, mode=NUMPY_MODE)
+        size = sum(
+            c.origin.log_emission.size * c.responses + c.origin.log_transition.size
+            for c in self._chains
+        )
+        mode = NUMPY_MODE if size < _SIZE_TO_COMPILE else None
+        self._function = target.with_gradient(total, *inputs, mode=mode)
         even = [np.ones((chain.regimes, chain.steps)) for chain in self._chains]
         sticky = [(np.eye(chain.regimes) + 1 / chain.regimes) / 2 for chain in self._chains]
         self.alike = self.guessed(even, sticky)

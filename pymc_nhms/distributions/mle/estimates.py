@@ -110,7 +110,7 @@ def _standard_errors(
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Return them, a note on each that is missing, and what the curvature shows to be wrong."""
     surface, frame = attempts.surface, attempts.frame
-    axes = (frame.basis * surface.sizes(point, surface.evaluate(point)[1])).T
+    axes = (frame.basis * surface.sizes(point, *surface.evaluate(point))).T
     curvature = information(lambda at: surface.evaluate(at)[1], point, axes)
     errors = Covariance.of(point, axes, curvature, frame.held, _FLAT).standard_errors(entries.many)
 

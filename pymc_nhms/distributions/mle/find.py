@@ -64,8 +64,7 @@ def find_mle(
     _check_identified(target, frame, entries)
 
     regimes = max((chain.regimes for chain in target.chains), default=1)
-    usual = most_starts(target.rows, len(target.origin), regimes)
-    most = starts or (usual if start is None else 1)
+    most = starts or (most_starts(target.rows, len(target.origin), regimes) if start is None else 1)
     # From regimes that are all alike, a climb gets nowhere.
     is_saddle = any(chain.begins_alike for chain in target.chains)
     attempts = ModelAttempts(

@@ -17,12 +17,14 @@ _STRIDE, _FURTHEST = 1e3, 1e24
 
 
 @np.errstate(all="ignore")
-def distance(objective: Objective, point: np.ndarray, step: np.ndarray, bend: float = 1.0) -> float:
-    """Return how many ``step``s away, on both sides, the value has bent by about ``bend``.
+def distance(
+    objective: Objective, point: np.ndarray, value: float, step: np.ndarray, bend: float = 1.0
+) -> float:
+    """Return how many ``step``s from ``point``, on both sides, its ``value`` has bent by ``bend``.
 
     Unlike a curvature, it is finite on level ground beside a slope. It is inf if nothing bends.
     """
-    value, low, high, size = objective(point)[0], 0.0, np.inf, 1.0
+    low, high, size = 0.0, np.inf, 1.0
     bend = max(bend, 1e-10 * abs(value))  # less would be lost in rounding
     while high > 1.5 * low and 1 / _FURTHEST < size < _FURTHEST:
         sides = objective(point + size * step)[0] + objective(point - size * step)[0]
@@ -57,9 +59,9 @@ class ModelSurface:
         value, gradient = self.evaluate(point)
         if not np.isfinite(value + gradient.sum()):
             return None
-        return value, gradient @ self.basis, self.sizes(point, gradient)
+        return value, gradient @ self.basis, self.sizes(point, value, gradient)
 
-    def sizes(self, point: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    def sizes(self, point: np.ndarray, value: float, gradient: np.ndarray) -> np.ndarray:
         """Return about one standard error along each column, from its curvature."""
         sizes = np.full(self.basis.shape[1], self.rows**-0.5)
         for column, axis in enumerate(self.basis.T):
@@ -84,7 +86,11 @@ class UnknownSurface(ModelSurface):
 
     def __init__(self, objective: Objective, size: int, rows: int) -> None:
         super().__init__(objective, np.eye(size), rows)
+        #: The latest sizes, from which the next are sought.
+        self.latest = np.ones(size)
 
-    def sizes(self, point: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """Return the distance over which each parameter matters, and 1 if it does not."""
-        return np.nan_to_num([distance(self.objective, point, a) for a in self.basis], posinf=1.0)
+    def sizes(self, point: np.ndarray, value: float, gradient: np.ndarray) -> np.ndarray:
+        """Return the distance over which each parameter matters, if it does."""
+        factors = [distance(self.objective, point, value, step) for step in np.diag(self.latest)]
+        self.latest = self.latest * np.nan_to_num(factors, posinf=1.0)
+        return self.latest
