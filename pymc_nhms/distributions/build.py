@@ -19,7 +19,7 @@ from pymc_nhms.distributions.arguments import (
 )
 from pymc_nhms.distributions.graphs import current_shape, current_value
 from pymc_nhms.distributions.observations import check_observed, count_restarts, widened_dtype
-from pymc_nhms.distributions.probabilities import as_logits
+from pymc_nhms.distributions.probabilities import as_logits, original_logits
 from pymc_nhms.distributions.process import Inputs, Process, Step, detach
 from pymc_nhms.distributions.series import has_gaps
 from pymc_nhms.distributions.tracing import regimes_and_event, trace
@@ -114,10 +114,13 @@ def build(
         initial = laws.estimated_law(name, regimes)
     rule, first = laws.initial_rule(initial, arguments, regimes, current_shape(starts)[0])
 
-    graph, parameters = detach(replace(traced, initial=first))
+    # Logits may lie behind a named variable, which only the finished model's graph lets us see.
+    has_matrix = original_logits(transition) is None
+    moves = transition if has_matrix else traced.logits
+    graph, parameters = detach(replace(traced, logits=moves, initial=first))
     process = Process(
         graph, regimes, event_shape, len(covariates), timed_emission, timed_transition, rule,
-        may_restart, sequence is not None, any(map(has_gaps, [presample, *covariates])),
+        may_restart, sequence is not None, any(map(has_gaps, [presample, *covariates])), has_matrix,
     )  # fmt: skip
     return switching_variable(process, replace(inputs, parameters=parameters), title, dtype)
 

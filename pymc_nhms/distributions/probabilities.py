@@ -24,7 +24,7 @@ def as_logits(probabilities: TensorLike, argument: str) -> TensorVariable:
     and needs no check. Otherwise bad numbers raise at once, and bad tensors fail a PyMC check.
     """
     probabilities = pt.as_tensor(probabilities)
-    if (logits := _original_logits(probabilities)) is not None:
+    if (logits := original_logits(probabilities)) is not None:
         return logits.astype("float64")
     probabilities = probabilities.astype("float64")
     rule = f"{argument} must hold probabilities that sum to 1 along each row"
@@ -46,7 +46,7 @@ def _operation(variable: TensorVariable) -> tuple[object, list[TensorVariable]]:
     return variable.owner.op, variable.owner.inputs
 
 
-def _original_logits(rows: TensorVariable) -> TensorVariable | None:
+def original_logits(rows: TensorVariable) -> TensorVariable | None:
     """Recognise a softmax, a row [1 - sigmoid, sigmoid], and stacks of these."""
     op, operands = _operation(rows)
     last = rows.ndim - 1
@@ -54,10 +54,10 @@ def _original_logits(rows: TensorVariable) -> TensorVariable | None:
         case Softmax() if op.axis == (last,):
             return operands[0]
         case Join() if op.axis != last:
-            parts = [_original_logits(part) for part in operands]
+            parts = [original_logits(part) for part in operands]
             return None if any(part is None for part in parts) else pt.join(op.axis, *parts)
         case DimShuffle() if op.new_order[-1] == operands[0].ndim - 1:
-            inner = _original_logits(operands[0])
+            inner = original_logits(operands[0])
             return None if inner is None else op(inner)
         case MakeVector() if len(operands) == 2:
             for position, (one, other) in enumerate((operands, operands[::-1])):

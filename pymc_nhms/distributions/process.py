@@ -16,6 +16,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from pymc_nhms.distributions.graphs import is_distribution
+from pymc_nhms.distributions.probabilities import as_logits
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Process:
     may_restart: bool
     is_panel: bool
     has_missing_inputs: bool  # when it was built, in the presample or the covariates
+    has_matrix: bool  # the graph gives probabilities in place of the logits
 
     def unpack(self, flat: Sequence[Variable]) -> Inputs:
         """Group the inputs of the Op."""
@@ -84,9 +86,10 @@ class Process:
         """Return one step, by default as a function of new variables."""
         if arguments is None:
             arguments = [variable.type() for variable in self.graph.inputs[: 1 + self.n_covariates]]
-        return Step(
-            arguments, *self.graph.bind([*arguments, *inputs.parameters, *inputs.rngs[:-1]])
-        )
+        outer = [*arguments, *inputs.parameters, *inputs.rngs[:-1]]
+        emission, moves, initial = self.graph.bind(outer)
+        logits = as_logits(moves, "transition") if self.has_matrix else moves
+        return Step(arguments, emission, logits, initial)
 
     def kernel_logits(self, logits: TensorVariable) -> TensorVariable:
         """Return logits as (K, K) or (K, K, T), with a static K for the kernel to unroll."""

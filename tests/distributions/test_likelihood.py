@@ -296,6 +296,22 @@ def test_logits_of_800_lose_nothing(matrix):
     np.testing.assert_allclose(gradient, [-1, 1])
 
 
+def named_chances(logits):
+    leave = pm.Deterministic("leave", pm.math.sigmoid(logits))
+    return [[1 - leave[0], leave[0]], [leave[1], 1 - leave[1]]]
+
+
+@pytest.mark.parametrize("matrix", [named_chances, lambda x: pm.Deterministic("P", own_softmax(x))])
+def test_logits_behind_a_deterministic_lose_nothing(matrix):
+    with pm.Model() as model:
+        moves = matrix(pm.Flat("logits", shape=2))
+        HiddenMarkov(
+            "y", pm.Normal.dist([0, 100]), moves, initial=[1, 0], observed=[0.0, 0, 100, 0]
+        )
+    value = evaluate(model.observedlogp, at={model.value_vars[0]: [800, -800]})
+    assert value == pytest.approx(4 * stats.norm.logpdf(0) - 1600, rel=1e-12)
+
+
 @pytest.mark.parametrize(("matrix", "sigma"), [(P.T, 1), ([[1.1, -0.1], [0.5, 0.5]], 1), (P, -1)])
 def test_invalid_parameters_are_impossible(matrix, sigma):
     transition, scale = pt.tensor(shape=(2, 2)), pt.scalar()

@@ -125,9 +125,14 @@ def _standard_errors(
     notes = np.where(
         np.isnan(errors), np.select([is_held, is_edge], [_HELD, _BOUNDARY], _NO_PEAK), ""
     )
-    if np.linalg.eigvalsh(np.nan_to_num(curvature)).min(initial=0) < _SADDLE:
-        return errors, notes, "it stopped at a saddle. Pass another start=, or more starts="
     # A move that never happens leaves its logits flat, and the fit sound.
     loose = entries.labels[(notes == _NO_PEAK) & entries.belong_to(attempts.target.emitting)]
-    problem = f"{', '.join(loose[:8])} ran to a limit, or the data do not identify it"
-    return errors, notes, problem if len(loose) else ""
+    if len(loose):
+        return (
+            errors,
+            notes,
+            f"the data do not identify {', '.join(loose[:8])}, or it ran to a limit",
+        )
+    if np.linalg.eigvalsh(np.nan_to_num(curvature)).min(initial=0) < _SADDLE:
+        return errors, notes, "it stopped at a saddle. Pass another start=, or more starts="
+    return errors, notes, ""
