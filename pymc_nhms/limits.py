@@ -22,6 +22,16 @@ def check_array(what: str, *shape: int) -> None:
         )
 
 
+def check_chain_size(steps: int | None, regimes: int, is_per_step: bool = False) -> None:
+    """Refuse a chain that would pass a limit. ``is_per_step`` says that its transitions vary."""
+    if regimes > MAX_STATES:
+        raise ValueError(f"The chain has {regimes:,} regimes; the limit is {MAX_STATES:,}.")
+    if steps is not None and steps > MAX_ROWS:
+        raise ValueError(f"The series has {steps:,} steps; the limit is {MAX_ROWS:,}.")
+    check_array("The regimes' probabilities", steps or 1, regimes)
+    check_array("The transition matrices", (is_per_step and steps) or 1, regimes, regimes)
+
+
 def check_count(name: str, value: object, least: int = 1) -> int:
     """Return an argument that must be a whole number of at least ``least``."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:

@@ -24,7 +24,7 @@ from pymc_nhms.distributions.process import Inputs, Process, Step, detach
 from pymc_nhms.distributions.series import has_gaps
 from pymc_nhms.distributions.tracing import regimes_and_event, trace
 from pymc_nhms.distributions.variable import NO_BATCHES, switching_variable
-from pymc_nhms.limits import MAX_ROWS, MAX_STATES, check_array
+from pymc_nhms.limits import check_array, check_chain_size
 
 
 def build(
@@ -85,7 +85,10 @@ def build(
     if observed is not None:
         known["observed"] = current_shape(observed)[0]
     is_per_step = timed_transition or variable_depends_on(transition, arguments)
-    _check_size(_agreed_length(known), regimes, event_shape, is_per_step)
+    length = _agreed_length(known)
+    check_chain_size(length, regimes, is_per_step)
+    check_array("The emission's densities", length or 1, regimes, *event_shape)
+    check_array("The lags", length or 1, *arguments[0].type.shape)
 
     past = arguments[0]
     if presample is None:
@@ -141,13 +144,3 @@ def _agreed_length(lengths: dict[str, int | None]) -> int | None:
             "Rows of the presample are not steps"
         )
     return sizes.pop() if sizes else None
-
-
-def _check_size(steps: int | None, regimes: int, event_shape: tuple, is_per_step: bool) -> None:
-    if regimes > MAX_STATES:
-        raise ValueError(f"the chain has {regimes:,} regimes; the limit is {MAX_STATES:,}")
-    if steps is not None:
-        if steps > MAX_ROWS:
-            raise ValueError(f"the series has {steps:,} steps; the limit is {MAX_ROWS:,}")
-        check_array("The emission's densities", steps, regimes, *event_shape)
-        check_array("The transition matrices", steps if is_per_step else 1, regimes, regimes)

@@ -10,6 +10,7 @@ from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_nhms.distributions.graphs import current_shape, current_value
+from pymc_nhms.limits import check_chain_size
 
 
 def logit_transition(logits: TensorLike, floor: TensorLike | None = None) -> TensorVariable:
@@ -43,6 +44,7 @@ def square_logits(logits: TensorVariable) -> TensorVariable:
         )
     logits = pt.specify_shape(logits, (*[None] * (len(shape) - 2), *shape[-2:]))
     regimes, columns = shape[-2:]
+    check_chain_size(None, regimes)
     # With the steps last, the result is already in the layout that the kernel reads.
     logits = pt.moveaxis(logits, (-2, -1), (0, 1))
     if 1 < columns < regimes:

@@ -16,6 +16,7 @@ from pymc_nhms.kernels.backward import backward
 from pymc_nhms.kernels.compiler import LARGEST_UNROLLED, Size, size_token
 from pymc_nhms.kernels.forward import forward
 from pymc_nhms.kernels.shapes import check_chain
+from pymc_nhms.limits import check_chain_size
 from pymc_nhms.ops.base import KernelOp, own
 from pymc_nhms.ops.linking import INTEGERS, MATRIX, VECTOR, linked
 
@@ -233,6 +234,7 @@ def forward_loglik(
         is_square = pt.eq(transition.shape[-1], transition.shape[-2])
         transition = CheckAndRaise(ValueError, square)(transition, is_square)
     per_step = transition.ndim == batch + 3
+    check_chain_size(emission.type.shape[-2], max(sizes, default=1), per_step)
     if initial.ndim < batch + 2:
         initial = pt.repeat(initial[..., None, :], starts.shape[-1], axis=-2)
     transition = pt.moveaxis(transition, -3, -1) if per_step else transition

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, SwitchingAR, logit_transition
+from pymc_nhms.ops import forward_loglik
 from tests.distributions.reference import evaluate
 
 P = np.array([[0.9, 0.1], [0.3, 0.7]])
@@ -78,6 +79,11 @@ FAULTS = {
     ),
     "1,000,000,000,000 steps; the limit": lambda: hidden(observed=None, steps=10**12),
     "2,000 regimes; the limit": lambda: hidden(normal(2000), pt.full((2000, 2000), 1 / 2000)),
+    "50,000 regimes; the limit": lambda: logit_transition(pt.zeros((50_000, 49_999))),
+    "10,000,000,000 steps": lambda: forward_loglik(pt.zeros((10**10, 2)), P, P[0]),
+    "lags would take 373 GiB": lambda: switching(
+        presample=np.zeros(50_000), observed=None, steps=10**6
+    ),
     "densities would take 75 GiB": lambda: hidden(
         normal((2, 5000)), observed=None, shape=(10**6, 5000)
     ),
