@@ -75,6 +75,15 @@ def test_too_little_to_fit_is_refused(y, message):
         nhms.find_mle(hidden(y))
 
 
+def test_parameter_of_a_step_function_is_refused(plain):
+    def matrix(_):
+        is_above = pm.math.gt(plain["x"].to_numpy(), pm.Normal("cut"))[:, None, None]
+        return pm.math.where(is_above, pm.Dirichlet("above", np.ones((2, 2))), dirichlet(2))
+
+    with pytest.raises(ValueError, match="step function of cut"):
+        nhms.find_mle(hidden(plain["y"], matrix=matrix))
+
+
 def test_spare_logits_of_a_softmax_do_no_harm(plain):
     mle, fit = nhms.find_mle(hidden(plain["y"], matrix=softmax), starts=2), formula_fit(plain)
     assert (mle.loglik, mle.n_params) == (pytest.approx(fit.loglik, abs=1e-6), 6)
@@ -82,7 +91,7 @@ def test_spare_logits_of_a_softmax_do_no_harm(plain):
     assert table["se"]["matrix[0, 1]"] == pytest.approx(
         fit.summary()["se"]["transition[0, 1]"], 1e-4
     )
-    assert table["note"]["logits[0, 1]"] == "not identified"
+    assert set(table["note"].filter(like="logits")) == {"not identified"}
 
 
 def test_ordered_means_in_other_units(plain):

@@ -35,8 +35,7 @@ class ModelAttempts(Attempts):
     @cached_property
     def surface(self) -> ModelSurface:
         """The likelihood along the frame."""
-        typical = self._scattered(np.random.default_rng(0), 0.1)
-        inspectors = [Inspector(chain, typical, self.frame.basis) for chain in self.target.chains]
+        inspectors = [Inspector(chain, self.frame) for chain in self.target.chains]
         return ModelSurface(self.loglik, self.frame.basis, self.target.rows, inspectors)
 
     @cached_property
@@ -50,7 +49,8 @@ class ModelAttempts(Attempts):
         if not self.target.chains and number % 2:
             return self.target.origin + rng.uniform(-1, 1, len(self.target.origin))
         if not self.target.chains or number % _SCATTERED == _SCATTERED - 1:
-            return self._scattered(rng, 0.5)
+            basis = self.frame.basis
+            return self.frame.centre + basis @ rng.uniform(-0.5, 0.5, basis.shape[1])
         return self._suited([guesses.fresh(number) for guesses in self._seeded(rng)])
 
     def near(self, guide: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -60,10 +60,6 @@ class ModelAttempts(Attempts):
 
     def alike(self) -> np.ndarray:
         return self.frame.centre
-
-    def _scattered(self, rng: np.random.Generator, reach: float) -> np.ndarray:
-        basis = self.frame.basis
-        return self.frame.centre + basis @ rng.uniform(-reach, reach, basis.shape[1])
 
     def _seeded(self, rng: np.random.Generator) -> list[ScoreGuesses]:
         for guesses in self._guesses:

@@ -10,6 +10,9 @@ from pymc.pytensorf import compile as compile_graph
 
 from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.distributions.mle.target import Target
+from pymc_nhms.optimise.covariance import NUDGE
+
+_TRACE = 1e-7
 
 
 class Entries:
@@ -43,10 +46,18 @@ class Entries:
         """Mark the entries of the named variables."""
         return np.isin(self._owners, names)
 
+    def movement(self, point: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Return how far each entry moves, in all, under each of the ``steps`` from a point."""
+        before = self.values(point)
+        return sum((np.abs(self.values(point + step) - before) for step in steps), 0 * before)
+
+    def are_moved(self, point: np.ndarray, steps: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Mark the entries that ``steps`` move, by more than a trace of what ``axes`` do."""
+        return self.movement(point, NUDGE * steps) > _TRACE * self.movement(point, NUDGE * axes)
+
     def moved(self, point: np.ndarray, step: np.ndarray, axes: np.ndarray) -> list[str]:
-        """Return the free entries that ``step`` moves, by more than a trace of what ``axes`` do."""
-        change, *usual = np.abs(self.many(point + np.vstack([step, axes])) - self.values(point))
-        is_moved = change > 1e-6 * np.sum(usual, axis=0)
+        """Return the labels of the free variables' entries that a step moves."""
+        is_moved = self.are_moved(point, step[None], axes)
         return list(self.labels[is_moved & self.belong_to(self._free)])
 
     def dataset(self, entries: np.ndarray) -> xr.Dataset:

@@ -20,7 +20,7 @@ _STILL = 1e-4
 
 _BOUNDARY, _NO_PEAK, _HELD = "on the boundary", "the likelihood is flat here", "not identified"
 _ADVICE = {
-    REGULAR: "Raise max_iter=, or pass another start=",
+    REGULAR: "Go on from its params with start=, or try another start",
     COLLAPSED: "It has collapsed: try fewer regimes, a shared scale, heavier tails or more starts=",
     THRESHOLD_LIMIT: (
         "The regime is a threshold of its inputs: use nhms.Threshold, or pm.find_MAP and a prior"
@@ -112,27 +112,17 @@ def _standard_errors(
     surface, frame = attempts.surface, attempts.frame
     axes = (frame.basis * surface.sizes(point, *surface.evaluate(point))).T
     curvature = information(lambda at: surface.evaluate(at)[1], point, axes)
-    errors = Covariance.of(point, axes, curvature, frame.held, _FLAT).standard_errors(entries.many)
-
-    def movement(at: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        return np.abs(entries.many(at + NUDGE * directions) - entries.values(at)).sum(axis=0)
-
-    usual = movement(frame.centre, frame.basis.T)
-    is_held = (
-        movement(point, np.reshape([0 * point, *frame.held], (-1, len(point)))) > _STILL * usual
-    )
-    is_edge = movement(point, frame.basis.T) < _STILL * usual
-    notes = np.where(
-        np.isnan(errors), np.select([is_held, is_edge], [_HELD, _BOUNDARY], _NO_PEAK), ""
-    )
+    errors = Covariance.of(point, axes, curvature, [], _FLAT).standard_errors(entries.many)
+    usual = entries.movement(frame.centre, NUDGE * frame.basis.T)
+    is_edge = entries.movement(point, NUDGE * frame.basis.T) < _STILL * usual
+    is_held = entries.are_moved(point, np.array(frame.held), frame.basis.T)
+    notes = np.select([is_held, ~np.isnan(errors), is_edge], [_HELD, "", _BOUNDARY], _NO_PEAK)
+    errors[is_held] = np.nan
     # A move that never happens leaves its logits flat, and the fit sound.
     loose = entries.labels[(notes == _NO_PEAK) & entries.belong_to(attempts.target.emitting)]
+    problem = ""
     if len(loose):
-        return (
-            errors,
-            notes,
-            f"the data do not identify {', '.join(loose[:8])}, or it ran to a limit",
-        )
-    if np.linalg.eigvalsh(np.nan_to_num(curvature)).min(initial=0) < _SADDLE:
-        return errors, notes, "it stopped at a saddle. Pass another start=, or more starts="
-    return errors, notes, ""
+        problem = f"the data do not identify {', '.join(loose[:8])}, or it ran to a limit"
+    elif np.linalg.eigvalsh(np.nan_to_num(curvature)).min(initial=0) < _SADDLE:
+        problem = "it stopped at a saddle. Pass another start=, or more starts="
+    return errors, notes, problem

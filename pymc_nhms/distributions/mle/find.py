@@ -8,10 +8,11 @@ import numpy as np
 import pymc as pm
 
 from pymc_nhms.distributions.mle.attempts import ModelAttempts
+from pymc_nhms.distributions.mle.axes import find_frame
 from pymc_nhms.distributions.mle.complete import CompleteData
 from pymc_nhms.distributions.mle.entries import Entries
 from pymc_nhms.distributions.mle.estimates import MaximumLikelihood, report
-from pymc_nhms.distributions.mle.frame import Frame, find_frame
+from pymc_nhms.distributions.mle.frame import Frame
 from pymc_nhms.distributions.mle.target import Target
 from pymc_nhms.limits import check_count
 from pymc_nhms.optimise.optimum import FitWarning
@@ -86,6 +87,12 @@ def _check_identified(target: Target, frame: Frame, entries: Entries) -> None:
         raise ValueError(
             f"the model has {count} parameters, but there are only {target.n_values} values to "
             "score. Use fewer regimes or terms, or share parameters"
+        )
+    for direction in frame.stepped:
+        name = entries.moved(frame.centre, direction, frame.basis.T)[0]
+        raise ValueError(
+            f"the likelihood is a step function of {name}, so no slope leads to its maximum. Give "
+            "it a value, smooth the step with a sigmoid, or search for it with nhms.Threshold"
         )
     for direction in frame.held:
         names = entries.moved(frame.centre, direction, frame.basis.T)

@@ -1,117 +1,21 @@
-"""Axes in which a likelihood is easy to climb, whatever the units and origins of the data."""
+"""Axes in which a likelihood is easy to climb."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import bisect
-
-from pymc_nhms.distributions.mle.surface import Objective, UnknownSurface, distance
-from pymc_nhms.optimise.climb import climb_surface
-from pymc_nhms.optimise.covariance import NUDGE
-
-_TOLERANCE, _ITERATIONS = 0.05, 400
-# A parameter that the earlier ones can stand in for, to one part in this many, adds nothing.
-_REDUNDANT = 1e9
-# One that they can stand in for to one part in this many gets an axis that is cleared of them.
-_ENTANGLED = 2.0
-_MOST_PASSES = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """A ``centre``, and a ``basis`` (size, n) of unrelated steps that each matter to one row.
 
-    The likelihood does not change along the ``held`` directions, which the basis leaves out.
+    The likelihood does not change along the ``held`` directions, which the basis leaves out. Along
+    the ``stepped`` ones it changes but has no slope. At the ``typical`` point nothing is equal
+    unless the model makes it so.
     """
 
     centre: np.ndarray
+    typical: np.ndarray
     basis: np.ndarray
     held: list[np.ndarray]
-
-
-@np.errstate(all="ignore")
-def find_frame(alike: Objective, loglik: Objective, origin: np.ndarray, rows: int) -> Frame:
-    """Return the frame at the maximum of ``alike``, a likelihood in which the regimes are alike.
-
-    Each parameter's axis is cleared of what the earlier ones can do in its place, which in effect
-    centres the covariates.
-    """
-    surface = UnknownSurface(alike, len(origin), rows)
-    top = climb_surface(surface, origin, _TOLERANCE, _ITERATIONS)
-    steps = np.diag(surface.latest)
-    centre = origin if top is None else _off_the_edges(alike, top.coefs, top.value, steps)
-    value = alike(centre)[0]
-    curved: list[np.ndarray] = []
-    columns, doubtful = [], {}
-    for index, step in enumerate(steps):
-        size = distance(alike, centre, value, step)
-        own = step * (size if size < np.inf else 1.0)
-        axis, curvature = own, None
-        if size < np.inf:
-            axis, curvature = _cleared(alike, centre, value, own, curved)
-        if curvature is None:
-            doubtful[index], axis = axis, own
-        else:
-            curved += [axis / np.sqrt(curvature)] * int(curvature > 0.1)
-            # Needless mixing would tie a scale to the mean of a regime that has become narrow.
-            axis = np.sqrt(rows) * (axis if abs(axis[index]) > _ENTANGLED * own[index] else own)
-            axis = axis * min(distance(alike, centre, value, axis, rows), 1.0)
-        columns.append(axis)
-
-    # What has no effect at the centre may have one elsewhere.
-    basis = np.transpose(columns)
-    elsewhere = centre + basis @ np.random.default_rng(0).uniform(-0.1, 0.1, len(origin))
-    value = loglik(elsewhere)[0]
-    held = {
-        index: axis
-        for index, axis in doubtful.items()
-        if np.isclose(loglik(elsewhere + 10 * axis)[0], value, rtol=1e-10, atol=1e-7)
-    }
-    return Frame(centre, np.delete(basis, list(held), axis=1), list(held.values()))
-
-
-def _off_the_edges(
-    objective: Objective, point: np.ndarray, value: float, steps: np.ndarray
-) -> np.ndarray:
-    """Bring back the parameters that have run onto level ground, where no climb would move them."""
-    for step in steps:
-        level = value - 0.5
-        falling = [
-            way for way in (4 * step, -4 * step) if _above(1, objective, point, way, level) < 0
-        ]
-        if len(falling) == 1:
-            share = bisect(_above, 0, 1, (objective, point, falling[0], level), 1e-6, disp=False)
-            point = point + share * falling[0]
-            value = objective(point)[0]
-    return point
-
-
-def _above(
-    share: float, objective: Objective, point: np.ndarray, way: np.ndarray, level: float
-) -> float:
-    return 1.0 if objective(point + share * way)[0] >= level else -1.0
-
-
-def _cleared(
-    objective: Objective,
-    point: np.ndarray,
-    value: float,
-    axis: np.ndarray,
-    curved: list[np.ndarray],
-) -> tuple[np.ndarray, float | None]:
-    """Make ``axis`` conjugate to the ``curved`` ones and one distance long; add its curvature.
-
-    If nothing is left of its effect, the curvature is None and the length stays as it was.
-    """
-    earlier, stretch = np.reshape(curved, (-1, len(point))), 1.0
-    for _ in range(_MOST_PASSES):  # each removes what rounding left of the last
-        behind, ahead = (objective(point + step * axis)[1] for step in (-NUDGE, NUDGE))
-        change = np.nan_to_num((behind - ahead) / (2 * NUDGE), posinf=0, neginf=0)
-        axis = axis - (earlier @ change) @ earlier
-        size = distance(objective, point, value, axis)
-        if size * stretch > _REDUNDANT:
-            return axis / stretch, None
-        axis, stretch = axis * size, stretch * size
-        if size < 2:
-            break
-    return axis, size * axis @ change
+    stepped: list[np.ndarray]

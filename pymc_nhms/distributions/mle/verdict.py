@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pymc_nhms.distributions.chains import by_regime
+from pymc_nhms.distributions.mle.frame import Frame
 from pymc_nhms.distributions.mle.hidden import Hidden
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.optimise import rules
@@ -17,17 +18,14 @@ _EQUAL = 1e-3
 
 
 class Inspector:
-    """Judges one chain. A regime's parameters are the ``axes`` that move no other's density.
+    """Judges one chain. A regime's parameters are those that move no other's density."""
 
-    At the ``typical`` point nothing is equal unless the model makes it so.
-    """
-
-    def __init__(self, hidden: Hidden, typical: np.ndarray, axes: np.ndarray) -> None:
-        self.hidden, self._typical = hidden, hidden.at(typical)
+    def __init__(self, hidden: Hidden, frame: Frame) -> None:
+        self.hidden, self._typical = hidden, hidden.at(frame.typical)
         own = np.zeros(hidden.regimes)
         # The axes are mixtures of parameters, each with its own last.
-        for index in (np.flatnonzero(axis)[-1] for axis in axes.T):
-            point = typical.copy()
+        for index in (np.flatnonzero(axis)[-1] for axis in frame.basis.T):
+            point = frame.typical.copy()
             point[index] += 0.01 * max(abs(point[index]), 1)
             changes = (hidden.at(point).log_emission != self._typical.log_emission).any(axis=1)
             moved = by_regime(changes, hidden.regimes) > 0
