@@ -1,10 +1,13 @@
 """The PyMC distributions, beside the formula interface, on the model of ``peers.py``.
 
-uv run benchmarks/distributions.py [sizes] [regimes]
+uv run benchmarks/distributions.py [sizes] [regimes] [maxima] [growth]
 """
 
 import sys
 import time
+import timeit
+import tracemalloc
+from functools import partial
 
 import numpy as np
 import peers
@@ -14,7 +17,14 @@ import xarray as xr
 from likelihood import compare, model_and_params, ours
 from timing import header, row
 
-from pymc_nhms import HiddenMarkov, MarkovSwitching, SwitchingAR, logit_transition, recover_regimes
+from pymc_nhms import (
+    HiddenMarkov,
+    MarkovSwitching,
+    SwitchingAR,
+    find_mle,
+    logit_transition,
+    recover_regimes,
+)
 
 
 def markov_switching(problem, coefs, sigma, moves):
@@ -87,6 +97,33 @@ def regimes():
         row(f"{rows:,}", regimes, f"{count:,}", f"{time.perf_counter() - start:.2f}")
 
 
+def maxima():
+    """``find_mle`` beside ``fit``, both by default, once their graphs are in the disk cache."""
+    header("Rows", "Regimes", "`find_mle` (s)", "`fit` (s)", "Difference in log-likelihood")
+    for rows, regimes in (112, 2), (5_000, 2), (100_000, 2), (5_000, 4):
+        problem = peers.make_problem(rows, regimes)
+        model, formulas = pymc_model(problem, switching_ar), model_and_params(problem)[0]
+        calls = [partial(find_mle, model), partial(formulas.fit, progressbar=False)]
+        first, second = (call().loglik for call in calls)
+        seconds = [f"{timeit.timeit(call, number=1):.2f}" for call in calls]
+        row(f"{rows:,}", regimes, *seconds, f"{first - second:.3f}")
+
+
+def growth():
+    """Log-probability and gradient: time and working memory a row, at ten times the rows."""
+    header("Rows", "Nanoseconds a row", "Bytes a row")
+    for rows in 100_000, 1_000_000:
+        call = as_in_nuts(peers.make_problem(rows, 2), switching_ar)
+        call()
+        tracemalloc.start()
+        call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        row(f"{rows:,}", f"{1e9 * peers.best_seconds(call, 1.0) / rows:.0f}", f"{peak / rows:.0f}")
+
+
+PARTS = {"sizes": sizes, "regimes": regimes, "maxima": maxima, "growth": growth}
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["sizes", "regimes"]:
-        {"sizes": sizes, "regimes": regimes}[part]()
+    for part in sys.argv[1:] or list(PARTS):
+        PARTS[part]()

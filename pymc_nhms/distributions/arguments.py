@@ -19,10 +19,12 @@ def first_row(flags: np.ndarray | None) -> int | None:
 def as_data(values: Any, argument: str) -> TensorVariable:
     """Return a tensor with at least one axis, in which missing entries are NaN."""
     if not isinstance(values, Variable):
-        if isinstance(values, pd.Series | pd.DataFrame) and values.isna().to_numpy().any():
-            values = values.astype("float64")
         try:
+            if isinstance(values, pd.Series | pd.DataFrame) and values.isna().to_numpy().any():
+                values = values.where(values.notna()).astype("float64")
             values = np.ma.asarray(values)
+            if values.dtype.kind in "Mmc":
+                raise TypeError(f"it holds {values.dtype}")
             whole = values.dtype.kind in "iub" and not np.ma.is_masked(values)
             values = values.astype("int64" if whole else "float64").filled(0 if whole else np.nan)
         except (TypeError, ValueError) as error:
@@ -93,6 +95,19 @@ def check_dates(observed: Any, sequence: Any) -> None:
             raise ValueError(
                 f"row {row} of observed is dated {dates[row]}, which is not after the row before. "
                 "Sort all the data oldest first, and separate series with sequence="
+            )
+
+
+def check_same_order(observed: Any, argument: str, values: Any) -> None:
+    """Raise a ValueError if pandas ``values`` have the rows of ``observed`` in another order."""
+    for table in values if isinstance(values, tuple) else [values]:
+        rows, own = (getattr(x, "index", None) for x in (observed, table))
+        if not (isinstance(rows, pd.Index) and isinstance(own, pd.Index)) or rows.equals(own):
+            continue
+        if len(rows) == len(own) and rows.isin(own).all() and own.isin(rows).all():
+            raise ValueError(
+                f"{argument} has the index of observed in another order, but rows are matched by "
+                "position. Sort them alike, or pass .to_numpy() if the order is meant"
             )
 
 

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorLike, TensorVariable
 
-from pymc_nhms.distributions.arguments import as_data, check_dates
+from pymc_nhms.distributions.arguments import as_data, check_dates, check_same_order
 from pymc_nhms.distributions.build import build
 from pymc_nhms.distributions.graphs import current_shape
 from pymc_nhms.distributions.transitions import floored_softmax, square_logits
@@ -21,6 +21,8 @@ class _Switching(pm.Distribution):
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
         if observed is not None:
             check_dates(observed, kwargs.get("sequence"))
+            for argument in ("covariates", "transition_covariates", "sequence"):
+                check_same_order(observed, argument, kwargs.get(argument))
             # As a tensor, its gaps reach the likelihood; as an array, PyMC would impute them.
             observed = as_data(observed, "observed")
         return super().__new__(

@@ -107,6 +107,10 @@ FAULTS = {
     "row 2 of observed is dated.*sequence=": lambda: hidden(
         observed=pd.Series(Y, DAYS[[0, 1, 0, 1]])
     ),
+    "covariates has the index of observed in another order": lambda: switching(
+        covariates=pd.Series(Y, DAYS)[::-1], observed=pd.Series(Y, DAYS)
+    ),
+    "covariates must be an array of numbers: it holds datetime": lambda: switching(covariates=DAYS),
     "covariates holds inf in row 1": lambda: switching(covariates=[0, np.inf, 0, 0]),
     r"initial must have shape \(2,\); got \(\)": lambda: switching(initial=lambda past: past[0]),
     "pass presample=": lambda: switching(presample=None),
@@ -145,6 +149,7 @@ COUNTS = [0, None, 2, 5]
         lambda: np.ma.masked_equal([0, -9, 2, 5], -9),
         lambda: pd.Series(COUNTS, DAYS, dtype="Int64"),
         lambda: pd.Series(COUNTS, dtype="int64[pyarrow]"),
+        lambda: pd.Series([0, pd.NA, 2, 5], dtype=object),
         lambda: pd.array(COUNTS, dtype="Float32"),
         lambda: pytest.importorskip("polars").Series(COUNTS),
         lambda: xr.DataArray(np.array(COUNTS, float)),
