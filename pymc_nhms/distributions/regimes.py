@@ -28,6 +28,7 @@ def recover_regimes(
     model: pm.Model | None = None,
     *,
     var_names: Sequence[str] | None = None,
+    viterbi: bool = False,
     random_seed: Any = None,
 ) -> xr.Dataset:
     """Recover the regimes that the likelihood summed out, for each posterior draw.
@@ -40,16 +41,17 @@ def recover_regimes(
         By default the model in context.
     var_names : sequence of str, optional
         By default every switching variable, and every potential made with ``forward_loglik``.
+    viterbi : bool
+        Give the most probable path under each draw, ``y_viterbi``, in place of a drawn one.
     random_seed : int or numpy.random.Generator, optional
 
     Returns
     -------
     xarray.Dataset
         For a variable ``y``: ``y_smoothed`` (chain, draw, time, regime), the probability of each
-        regime given all the data; ``y_regime`` (chain, draw, time), one path drawn from the joint
-        law; and ``y_viterbi``, the most probable path. Time has the name and coords of the
-        variable's first dimension. Rows that a missing input leaves between two chains hold NaN
-        and -1.
+        regime given all the data, and ``y_regime`` (chain, draw, time), one path drawn from the
+        joint law. Time has the name and coords of the variable's first dimension. Rows that a
+        missing input leaves between two chains hold NaN and -1.
     """
     model = remove_value_transforms(pm.modelcontext(model))
     draws = idata["posterior"].to_dataset() if isinstance(idata, xr.DataTree) else idata
@@ -59,7 +61,7 @@ def recover_regimes(
         raise ValueError(f"var_names must be among {sorted(nodes)}; got {sorted(unknown)}")
     if not nodes:
         raise ValueError("the model has no variable with one chain of hidden regimes")
-    rng = np.random.default_rng(random_seed)
+    rng = None if viterbi else np.random.default_rng(random_seed)
     result = xr.Dataset()
     for name in names:
         result.update(_decode(name, nodes[name], model, draws, rng))
@@ -77,8 +79,9 @@ def _between_chains(name: str, model: pm.Model) -> np.ndarray | None:
 
 
 def _decode(
-    name: str, node: Apply, model: pm.Model, draws: xr.Dataset, rng: np.random.Generator
+    name: str, node: Apply, model: pm.Model, draws: xr.Dataset, rng: np.random.Generator | None
 ) -> xr.Dataset:
+    """Return one variable's regimes. Without ``rng``, its paths are the most probable ones."""
     inputs = inputvars(node.inputs)
     if absent := [value.name for value in inputs if value.name not in draws]:
         raise ValueError(f"idata has no draws of {absent}; pass the model that produced it")
@@ -98,7 +101,7 @@ def _decode(
     if total * steps > _STEPS_TO_COMPILE:
         chain_of.compile_loops()
 
-    smoothed, paths = np.empty((total, steps, regimes)), np.empty((2, total, steps), "int32")
+    smoothed, paths = np.empty((total, steps, regimes)), np.empty((total, steps), "int32")
     batch = max(_BATCH_FLOATS // (states * regimes * steps), 1)
     for first in range(0, total, batch):
         own, count = slice(first, first + batch), min(batch, total - first)
@@ -107,10 +110,10 @@ def _decode(
             index = tuple(map(int, np.unravel_index(first + row // steps, sample_shape)))
             raise ValueError(f"row {row % steps} of {name} is impossible under draw {index}")
         smoothed[own] = by_regime(chain.smoothed(), regimes).T.reshape(count, steps, regimes)
-        for kind, path in zip(paths, (chain.draw_paths(rng, 1), chain.viterbi()), strict=True):
-            kind[own] = (path if states == regimes else path % regimes).reshape(count, steps)
+        path = (chain.draw_paths(rng, 1) if rng else chain.viterbi()).reshape(count, steps)
+        paths[own] = path if states == regimes else path % regimes
     if (between := _between_chains(name, model)) is not None:
-        smoothed[:, between], paths[..., between] = np.nan, -1
+        smoothed[:, between], paths[:, between] = np.nan, -1
 
     time = (model.named_vars_to_dims.get(name) or [None])[0] or f"{name}_dim_0"
     coords: dict[str, Any] = {dim: draws[dim] for dim in sample_dims}
@@ -124,7 +127,9 @@ def _decode(
             (*sample_dims, time, "regime"),
             smoothed.reshape(*sample_shape, steps, regimes),
         ),
-        f"{name}_regime": ((*sample_dims, time), paths[0].reshape(*sample_shape, steps)),
-        f"{name}_viterbi": ((*sample_dims, time), paths[1].reshape(*sample_shape, steps)),
+        f"{name}_{'regime' if rng else 'viterbi'}": (
+            (*sample_dims, time),
+            paths.reshape(*sample_shape, steps),
+        ),
     }
     return xr.Dataset(variables, coords)

@@ -130,8 +130,9 @@ def test_forbidden_move_is_not_counted_or_decoded():
     model = regression(data["y"], x, x, 3, allowed)
     mle = nhms.find_mle(model, starts=8)
     assert (mle.loglik, mle.n_params) == (pytest.approx(fit.loglik, abs=1e-5), fit.n_params)
-    for path in nhms.recover_regimes(mle.params, model)[["y_regime", "y_viterbi"]].values():
-        assert allowed[path.values[:-1], path.values[1:]].all()
+    for name in ("y_regime", "y_viterbi"):
+        path = nhms.recover_regimes(mle.params, model, viterbi=name == "y_viterbi")[name].values
+        assert allowed[path[:-1], path[1:]].all()
 
 
 def test_threshold_shared_by_two_moves_is_called_one():

@@ -77,7 +77,9 @@ def test_path_frequencies_match_enumeration():
 
 def test_viterbi_is_the_top_path_of_each_draw(model):
     sigmas = [0.4, 1.0, 3.0]
-    found = recover_regimes(xr.Dataset({"sigma": ("draw", sigmas)}), model)["y_viterbi"]
+    found = recover_regimes(xr.Dataset({"sigma": ("draw", sigmas)}), model, viterbi=True)[
+        "y_viterbi"
+    ]
     expected = [paths[chances.argmax()] for paths, chances in map(path_chances, sigmas)]
     assert np.ptp(expected, axis=0).any()
     np.testing.assert_array_equal(found, expected)
@@ -92,6 +94,7 @@ def test_covariate_moves_the_chain_on_its_own_row():
     with pm.Model() as model:
         y = MarkovSwitching("y", step, covariates=rows == 5, initial=0, observed=rows * 0 + 50.0)
     found = recover_regimes(xr.Dataset(), model)
+    found.update(recover_regimes(xr.Dataset(), model, viterbi=True))
     for path in (found["y_smoothed"][:, 1], found["y_regime"], found["y_viterbi"], pm.draw(y) > 50):
         np.testing.assert_allclose(path, rows >= 5, atol=1e-6)
 
