@@ -21,6 +21,11 @@ REGIME, TO_REGIME = "regime", "to_regime"
 NEGLIGIBLE_LOGIT = -30.0
 
 
+def plain_name(name: str) -> str:
+    """Return a name for a variable or a dimension, in which PyMC and ArviZ allow no slash."""
+    return name.replace("/", "_")
+
+
 class Reported(NamedTuple):
     """A variable as users see it. Intervals are formed on the scale of ``link``."""
 

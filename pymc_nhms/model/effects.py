@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.model.blocks import REGIME, TO_REGIME, Block
+from pymc_nhms.model.blocks import REGIME, TO_REGIME, Block, plain_name
 from pymc_nhms.model.formulas import Design, Formula, parse_formula, quote
 from pymc_nhms.model.layout import Layout
 from pymc_nhms.model.limits import MAX_TERMS
@@ -163,8 +163,7 @@ def _effect(block: Block, group: str, levels: pd.Index) -> Effect:
     labels: dict = {
         "row_dims": block.row_dims, "width_dim": block.width_dim, "width_labels": block.width_labels
     }  # fmt: skip
-    # PyMC and ArviZ allow no slash in a name.
-    word = group.replace("/", "_")
+    word = plain_name(group)
     name, index = f"{block.name}_{word}", block.index[..., :1]
     sd = Block(
         name=f"{name}_sd", index=index, fixed=np.full(index.shape, -np.inf), link=LOG, **labels

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.model.blocks import Block
+from pymc_nhms.model.blocks import Block, plain_name
 from pymc_nhms.model.component import Context
 from pymc_nhms.model.families.density import Density
 from pymc_nhms.model.families.estimates import normalised, regress
@@ -96,8 +96,7 @@ class Family(Density):
 
     def prefixed(self, parameter: str) -> str:
         """Return the name under which a parameter is reported."""
-        # PyMC and ArviZ allow no slash in a name.
-        return (parameter if self.name is None else f"{self.name}_{parameter}").replace("/", "_")
+        return plain_name(parameter if self.name is None else f"{self.name}_{parameter}")
 
     @property
     def response_dim(self) -> str | None:

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.model.blocks import plain_name
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.priors.pieces import data, held
 from pymc_nhms.model.problem import Problem
@@ -20,7 +21,7 @@ _TAKEN = {"chain", "draw", "sample", "time", "step", "sequence", "regime", "to_r
 def observed_name(problem: Problem) -> str:
     """Return the name of the observed variable: the response, or "responses" for several."""
     name, *others = problem.spec.needs.responses
-    name = "responses" if others else name.replace("/", "_")
+    name = "responses" if others else plain_name(name)
     return f"{name}_response" if name in _TAKEN else name
 
 
