@@ -35,10 +35,13 @@ class Covariance:
         """
         with np.errstate(all="ignore"):
             up, down = (function(self.coefs + s * self.directions) for s in (NUDGE, -NUDGE))
-            squares = np.where(up == down, 0.0, (up - down) / (2 * NUDGE)) ** 2
+            slopes = np.where(up == down, 0.0, (up - down) / (2 * NUDGE))
+            # A covariance is in squared units already, and its own square could overflow.
+            unit = np.abs(slopes).max(axis=0, initial=np.finfo(float).tiny)
+            squares = (slopes / unit) ** 2
         curved = np.tensordot(self.variances * ~self.flat, squares, 1)
         flat = np.tensordot(self.variances * self.flat, squares, 1)
-        return np.sqrt(np.where(flat > curved, np.nan, curved))
+        return unit * np.sqrt(np.where(flat > curved, np.nan, curved))
 
 
 def observed_covariance(

@@ -19,6 +19,7 @@ from pymc_nhms.model.parameters import aligned
 from pymc_nhms.model.steps import Needs, Steps, plan_steps
 from pymc_nhms.model.tables import Table, read_table
 from pymc_nhms.model.tables.columns import missing_column
+from pymc_nhms.model.tables.reading import check_scales
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
 
 
@@ -146,6 +147,7 @@ def specify(
     names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
     columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
     table = columns.read(data)
+    check_scales(table)
     families = [family.fitted_to(table) for family in families]
     needs = replace(needs, families=families)
     steps = checked_steps(table, needs)

@@ -201,6 +201,9 @@ def read_back(data, write=None, **read):
         (lambda d: d.assign(t=d.index.astype(str)), {"time": "t"}, "'t' holds"),
         (lambda d: d.assign(x=["?", "-", "n/a", *d.truth[3:].astype(str)]), {}, "'x' holds text"),
         (lambda d: d.assign(x=d.x.mask(d.index == 7, 1.7e308)), {}, "'x' .* too large.* row 7"),
+        (lambda d: d.assign(y=d.y * 1e200), {}, "'y' .* too large.* Rescale"),
+        (lambda d: d.assign(y=d.y * 1e-200), {}, "'y' .* too small.* Rescale"),
+        (lambda d: d.assign(x=d.x * 1e-160), {}, "'x' .* too small.* Rescale"),
         (lambda d: {"y": d.y.to_numpy(), "x": [1, 2]}, {}, r"'x': \(2,\)"),
         (
             lambda d: d.assign(t=DAYS.to_period("ms")),

@@ -13,8 +13,8 @@ from pymc_nhms.model.tables.frames import as_frame
 from pymc_nhms.model.tables.table import Table, pick, positions_in
 from pymc_nhms.model.tables.times import holds_times, read_times
 
-# Squares of larger values overflow.
-_LARGEST_VALUE = 1e150
+# Gradients hold the cube of a scale, and its inverse.
+_SMALLEST_SCALE, _LARGEST_VALUE = 1e-100, 1e100
 
 
 def read_table(
@@ -74,8 +74,20 @@ def read_table(
         if isinstance(values, np.ndarray) and (wrong := abs(values) > _LARGEST_VALUE).any():
             value, place = values[wrong.argmax()], table.describe_row(int(wrong.argmax()))
             size = "infinite" if np.isinf(value) else f"{value:g}, too large to compute with,"
-            raise ValueError(f"Column {name!r} is {size} at {place}. Correct it, or make it NaN.")
+            remedy = "Correct it" if np.isinf(value) else "Rescale the column, correct the value"
+            raise ValueError(f"Column {name!r} is {size} at {place}. {remedy}, or make it NaN.")
     return table
+
+
+def check_scales(table: Table) -> None:
+    """Refuse a column that is too near zero throughout for a model to take its units from."""
+    for name, values in table.columns.items():
+        size = np.nanmax(abs(values), initial=0.0) if isinstance(values, np.ndarray) else 0.0
+        if 0 < size < _SMALLEST_SCALE:
+            raise ValueError(
+                f"Column {name!r} stays within {size:.2g} of zero, too small to compute with. "
+                "Rescale it."
+            )
 
 
 def _column(frame: pd.DataFrame, name: str, optional: bool = False) -> pd.Series:

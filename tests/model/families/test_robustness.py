@@ -32,6 +32,18 @@ def test_units_do_not_matter(name, factor, shift):
     np.testing.assert_allclose(other.smoothed(), fit.smoothed(), atol=1e-3)
 
 
+@pytest.mark.parametrize("factor", [1e-98, 1e98])
+@pytest.mark.parametrize("name", SCALED)
+def test_the_most_extreme_units_keep_their_standard_errors(name, factor):
+    case = CASES[name]
+    table, responses = case.table(300), list(case.family.responses)
+    fit, other = (case.model(table.assign(**(table[responses] * c))).fit() for c in (1, factor))
+    ours, theirs = other.summary(), fit.summary()
+    is_multiple = ~ours.index.str.contains("_coef")
+    ratios = [(summary["se"] / summary["estimate"])[is_multiple] for summary in (ours, theirs)]
+    np.testing.assert_allclose(*ratios, rtol=1e-2)
+
+
 def unchanged_by(turn, model_of, table, name):
     """Check that turning a column of angles, into the other convention, only turns the fit."""
     fit = model_of(table).fit()
