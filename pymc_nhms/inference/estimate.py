@@ -21,6 +21,11 @@ def estimate(
     problem: Problem, climber: Climber, *, start: np.ndarray | None, renumber: bool, **options: Any
 ) -> Search:
     """Search for the optimum. With ``renumber``, the chosen one follows :func:`regime_order`."""
+    if problem.n_obs == 1:
+        raise ValueError(
+            "The model scores only one row, from which no parameters can be estimated. Give it "
+            "more rows, or evaluate it with at()."
+        )
     values = sum(int(observed.sum()) for _, observed in problem.responses)
     if problem.spec.layout.n_params > values:
         raise ValueError(

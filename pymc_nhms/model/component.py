@@ -14,17 +14,23 @@ from pymc_nhms.model.tables import Table
 
 @dataclass
 class Context:
-    """What a component needs to lay out its blocks: ``rows`` are those where it has its inputs."""
+    """What a component needs to lay out its blocks: ``rows`` are those where it has its inputs.
+
+    A model that ``is_single`` scores one row. It can only be evaluated, and takes no units from it.
+    """
 
     regimes: int
     table: Table
     rows: np.ndarray
+    is_single: bool = False
     _designs: dict[tuple[str, ...], Design] = field(default_factory=dict)
 
     def design(self, formula: Formula) -> Design:
         """Fit a right-hand side to the rows, once however many parameters use it."""
         if formula.term_names not in self._designs:
-            self._designs[formula.term_names] = Design(formula, self.table, self.rows)
+            self._designs[formula.term_names] = Design(
+                formula, self.table, self.rows, self.is_single
+            )
         return self._designs[formula.term_names]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -154,14 +154,15 @@ def specify(
     states = regimes**remembered
     check_array("The transitions", states, regimes if transition.inputs else 1, len(steps))
 
+    context = partial(Context, regimes, table, is_single=bool(steps.scored.sum() == 1))
     emissions = [
-        Part(family, tuple(family.blocks(Context(regimes, table, steps.rows[ready]))))
+        Part(family, tuple(family.blocks(context(steps.rows[ready]))))
         for family, ready in zip(families, steps.ready, strict=True)
     ]
     moving = steps.rows[table.has(transition.inputs)[steps.rows]]
     if not len(moving):
         raise ValueError(f"No row has the inputs of {transition}: {spelt(transition.inputs)}.")
-    moves = Part(transition, tuple(transition.blocks(Context(regimes, table, moving))))
+    moves = Part(transition, tuple(transition.blocks(context(moving))))
     start = start.fitted_to(regimes, table, needs, steps)
     spec = Specification(regimes, states, columns, needs, tuple(emissions), moves, start)
     _check_blocks(spec.blocks)

@@ -225,3 +225,15 @@ def test_a_very_long_series_decodes_as_its_first_rows_do():
     assert len(data) > LONGEST_WHOLE
     assert_allclose(fit.filtered()[:50_000], fit.apply(data[:60_000]).filtered()[:50_000])
     assert_allclose(Weights(model._problem).chain(coefs).terms().sum(), fit.loglik, rtol=1e-12)
+
+
+def test_a_single_step_is_evaluated_but_not_estimated():
+    data = table(2)
+    model = model_of(data)
+    assert model.loglik(PARAMS) == pytest.approx(enumeration.loglik(*by_hand(data)), rel=1e-12)
+    smoothed = enumeration.posterior(*by_hand(data))[0]
+    assert_allclose(model.at(PARAMS).smoothed(), smoothed.T)
+    assert "1 scored" in repr(model.at(PARAMS))
+    for estimate in (model.fit, model.approximate, model.sample):
+        with pytest.raises(ValueError, match="only one row"):
+            estimate()

@@ -145,32 +145,44 @@ class Family(Density):
             state = "has the same value on every row" if len(y) else "has no value on any row"
             raise ValueError(f"The response {name!r} {state} that can be scored.")
 
-    def blocks(self, context: Context) -> list[Block]:
+    def sample_in(self, context: Context) -> np.ndarray:
+        """Return the checked responses (responses, n) on the rows that the family can score."""
         y = self.read(context.table)[:, context.rows]
+        for name, values, seen in zip(self.responses, y, ~np.isnan(y), strict=True):
+            if not (context.is_single and seen.any()):
+                self.check_sample(name, values[seen])
+        return y
+
+    def blocks(self, context: Context) -> list[Block]:
+        y = self.sample_in(context)
         designs = {name: context.design(formula) for name, formula in self.carried.items()}
         carried = {name: d.matrix(context.table, context.rows) for name, d in designs.items()}
-        samples, pooled = [], []
-        for name, values, seen in zip(self.responses, y, ~np.isnan(y), strict=True):
-            self.check_sample(name, values[seen])
-            samples.append(values[seen])
-            weights = normalised(np.ones((1, seen.sum())))
-            pooled.append(self.start(values[seen], weights, **_on(carried, seen)))
+        units: dict[str, Any] = {parameter.name: {"centre": 0.0} for parameter in self.parameters}
+        units |= {} if context.is_single else self._units(y, carried)
         own = []
         for parameter in self.parameters:
-            is_location = parameter.role == "location"
-            values = np.hstack([np.ravel(guess[parameter.name]) for guess in pooled])
-            block = self.block(
-                parameter,
-                context,
-                centre=parameter.link.forward(values.astype(float)),
-                unit=np.array([self.working(y).std() for y in samples]) if is_location else 1.0,
-                per_step=is_location and len(samples) == 1 and not self.memory,
-            )
+            per_step = parameter.role == "location" and len(y) == 1 and not self.memory
+            block = self.block(parameter, context, per_step=per_step, **units[parameter.name])
             own.append((parameter.name, block))
         return share(own, self.shared) + [
             Block.given(self.prefixed(name), np.eye(len(design.names))[None], design)
             for name, design in designs.items()
         ]
+
+    def _units(self, y: np.ndarray, carried: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:
+        """Return each parameter's ``centre`` and ``unit``, from its rough value with one regime."""
+        pooled = [
+            self.start(values[seen], normalised(np.ones((1, seen.sum()))), **_on(carried, seen))
+            for values, seen in zip(y, ~np.isnan(y), strict=True)
+        ]
+        units: dict[str, dict[str, Any]] = {}
+        for parameter in self.parameters:
+            guesses = np.hstack([np.ravel(guess[parameter.name]) for guess in pooled])
+            units[parameter.name] = {"centre": parameter.link.forward(guesses.astype(float))}
+            if parameter.role == "location":
+                spreads = [self.working(values[~np.isnan(values)]).std() for values in y]
+                units[parameter.name]["unit"] = np.array(spreads)
+        return units
 
     def block(
         self, parameter: Parameter, context: Context, kind: type[Block] = Block, **settings: Any

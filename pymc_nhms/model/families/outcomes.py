@@ -163,11 +163,11 @@ class Categorical(Family):
         return np.asarray(labels, float) if self.levels.dtype.kind in "iuf" else labels
 
     def blocks(self, context: Context) -> list[Block]:
+        self.sample_in(context)
         reference, blocks = np.zeros(context.regimes, int), []
         design = context.design(self.formulas["p"])
         labels = {"width_dim": self.prefixed("level"), "width_labels": self.levels.tolist()}
-        for name, y in zip(self.responses, self.read(context.table)[:, context.rows], strict=True):
-            self.check_sample(name, y[~np.isnan(y)])
+        for name in self.responses:
             label = self.prefixed("p" if len(self.responses) == 1 else f"{name}_p")
             block = SimplexBlock.against(reference, label, len(self.levels), design, **labels)
             blocks += share([("p", block)], self.shared)

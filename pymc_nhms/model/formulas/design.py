@@ -26,9 +26,12 @@ class Design:
     ``terms`` gives the formula term that each column belongs to, and ``offsets`` marks the columns
     whose coefficient is 1. ``centre`` and ``spread`` are their means and standard deviations on
     the fitted rows, and ``root`` is a triangular square root of their matrix of mean products.
+    Where ``is_single`` leaves no variation to measure, the last two are those of white noise.
     """
 
-    def __init__(self, formula: Formula, table: Table, rows: np.ndarray) -> None:
+    def __init__(
+        self, formula: Formula, table: Table, rows: np.ndarray, is_single: bool = False
+    ) -> None:
         self.formula, self.inputs = formula, formula.inputs
         self.is_constant = formula.terms == ((),)
         self.has_intercept = () in formula.terms
@@ -52,6 +55,8 @@ class Design:
         self.root = np.zeros((len(matrix), len(matrix)))
         upper = np.linalg.qr(matrix.T, mode="r") / math.sqrt(matrix.shape[1])
         self.root[: len(upper)] = upper
+        if is_single:
+            self.spread, self.root = np.ones(len(matrix)), np.eye(len(matrix))
 
     @cached_property
     def constant(self) -> np.ndarray:

@@ -43,7 +43,7 @@ def default_priors(problem: Problem) -> dict[str, Default]:
         for block, coefs in zip(part.blocks, pooled, strict=True):
             role, centre = roles.get(block.name), block.centre
             # A scale is that of what a regression with one regime leaves unexplained.
-            if role == "scale" and np.isfinite(coefs).all():
+            if role == "scale" and problem.n_obs > 1 and np.isfinite(coefs).all():
                 centre = block.typical(coefs)
             widths = LOCATION if role == "location" else SCALE if role == "scale" else OTHER
             if block.link.name == "angle":

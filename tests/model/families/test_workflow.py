@@ -12,6 +12,21 @@ from tests.model.families.cases import CASES, Logistic
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_a_single_step_is_a_mixture(name):
+    case = CASES[name]
+    table = case.table(2 if "lag" in case.family.arguments["formula"] else 1)
+    *_, row = case.rows(table)
+    densities = [
+        sum(case.law_at(regime, row, y).logp(row[y]) for y in case.family.responses)
+        for regime in range(2)
+    ]
+    model = case.model(table, initial=[0.3, 0.7])
+    fit = model.at(case.params)
+    assert fit.loglik == pytest.approx(np.log(np.exp(densities) @ [0.3, 0.7]), abs=1e-5)
+    assert "nan" not in repr(model)
+
+
 class Run:
     def __init__(self, case):
         self.case, self.table = case, case.table(1000)
