@@ -19,6 +19,8 @@ REGIME, TO_REGIME = "regime", "to_regime"
 
 # Stands in for a logit of minus infinity where the optimiser needs a number.
 NEGLIGIBLE_LOGIT = -30.0
+# Does so in draws for ArviZ, which cannot summarise an infinity. Its exponential is exactly zero.
+RULED_OUT_LOGIT = -1000.0
 
 
 def plain_name(name: str) -> str:
@@ -101,6 +103,11 @@ class Block:
     def is_free(self) -> bool:
         """Whether the optimiser moves any entry."""
         return bool((self.index >= 0).any())
+
+    @property
+    def is_ruled_out(self) -> np.ndarray:
+        """Marks the predictors (rows, width) that are held at minus infinity."""
+        return (self.index[..., 0] < 0) & np.isneginf(self.fixed[..., 0])
 
     @property
     def label(self) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from pymc_nhms.model.blocks import NEGLIGIBLE_LOGIT, Block, Reported, SimplexBlock
+from pymc_nhms.model.blocks import NEGLIGIBLE_LOGIT, RULED_OUT_LOGIT, Block, Reported, SimplexBlock
 
 if TYPE_CHECKING:
     from pymc_nhms.model.specification import Specification
@@ -71,7 +71,9 @@ def from_params(spec: "Specification", params: Mapping[Any, Any], *leading: str)
             needed = [b.label for b in spec.blocks if b.is_free or b.searched]
             raise ValueError(f"The parameters lack {block.label!r}. This model has {needed}.")
         else:
-            parts[block.name] = block.read(aligned(block, params[block.label], *leading))
+            coefs = block.read(aligned(block, params[block.label], *leading))
+            stands_in = np.isneginf(block.fixed) & (coefs == RULED_OUT_LOGIT)
+            parts[block.name] = np.where(stands_in, -np.inf, coefs)
             _check_constraints(block, parts[block.name])
     return layout.join(parts)
 

@@ -64,6 +64,19 @@ def test_arviz_summarises_fixed_entries_without_a_warning(plain):
     assert table["r_hat"].isna().sum() == 4
 
 
+def test_arviz_summarises_a_forbidden_move_without_a_warning(plain):
+    onward = nhms.Logit("~ x", allowed=[[1, 1], [0, 1]])
+    model = two_levels(plain.sort_values("truth"), transition=onward)
+    posterior = model.sample(chains=2, tune=300, **QUIET)
+    assert np.isfinite(az.summary(posterior.idata, round_to="none")["ess_bulk"]).all()
+    assert np.isfinite(az.loo(posterior.idata).elpd)
+    assert np.isneginf(posterior.params["transition_coef"][..., 1, 0, 0]).all()
+    draw = posterior.idata["posterior"].to_dataset().isel(chain=0, draw=0)
+    assert (np.exp(draw["transition_coef"][1, 0, 0]) == 0).all()
+    terms = posterior.log_likelihood("one-step")
+    assert model.loglik(draw) == pytest.approx(float(terms[0, 0].sum()))
+
+
 def test_chains_that_give_a_regime_to_one_outlier_say_so(plain):
     outlier = two_levels(plain.assign(y=plain["y"].mask(plain.index == 50, 50)))
     assert outlier.fit("map").converged

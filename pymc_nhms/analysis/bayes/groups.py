@@ -8,6 +8,7 @@ import xarray as xr
 
 from pymc_nhms.analysis.bayes import pointwise
 from pymc_nhms.model import parameters
+from pymc_nhms.model.blocks import RULED_OUT_LOGIT
 from pymc_nhms.model.effects import Effects
 from pymc_nhms.model.priors.pieces import is_plain
 from pymc_nhms.model.problem import Problem
@@ -37,8 +38,9 @@ def posterior_group(effects: Effects, draws: np.ndarray) -> xr.Dataset:
 def expect_constants(group: xr.Dataset) -> None:
     """If some entries are fixed, let ArviZ give them a NaN for R-hat without a warning as well.
 
-    It divides zero by zero there. Storing NaN instead would spoil ``arviz.loo``, which averages
-    the effective sample size over all entries.
+    It divides zero by zero there, in the user's own call, where no context of ours can reach.
+    Storing NaN instead would spoil ``arviz.loo``, which averages the effective sample size over
+    all entries.
     """
     if any(
         (values == values.isel(chain=0, draw=0)).all(SAMPLE_DIMS).any() for values in group.values()
@@ -72,9 +74,13 @@ def to_idata(
     """Return everything that ArviZ needs. ``groups`` holds the sampler's, and any attributes."""
     name, y = observed_name(problem), observations(problem)
     attrs = groups["posterior"].attrs
+    posterior = posterior_group(effects, draws).assign_attrs(attrs)
+    for block in effects.spec.blocks:
+        if not (block.hidden or block.is_constant) and block.is_ruled_out.any():
+            posterior[block.label].values[np.isneginf(posterior[block.label])] = RULED_OUT_LOGIT
     tree = {
         **groups,
-        "posterior": posterior_group(effects, draws).assign_attrs(attrs),
+        "posterior": posterior,
         "observed_data": observed_group(problem, y),
     }
     if draws[..., 0].size * len(y) <= MOST_TERMS:
