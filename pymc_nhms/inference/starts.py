@@ -30,8 +30,7 @@ class Starts:
         self.terms = [row for matrix in matrices.values() for row in matrix if np.ptp(row) > 0]
         self._scores = [self._level, self._size, self._residual, self._time]
         self._scores += [self._term, self._slope] if self.terms else []
-        allowed = problem.spec.transition.component.allowed_moves(self.regimes)
-        self._is_left_to_right = not np.tril(allowed, -1).any()
+        self._is_left_to_right = not np.tril(problem.spec.possible_moves, -1).any()
         self._has_change_points = self._is_left_to_right and len(problem.rules) == 1
         if self._has_change_points:
             self._scores = [self._progress]

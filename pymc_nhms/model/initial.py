@@ -66,7 +66,7 @@ class Initial:
         block = moves.blocks[0]
         if self.rule != STATIONARY or not moves.component.is_linear or moves.component.order > 1:
             return
-        if not _is_irreducible(coefs[block.name][..., 0] > -np.inf):
+        if not is_irreducible(coefs[block.name][..., 0] > -np.inf):
             raise ValueError(
                 f"With the zeros in {block.label}, some regime cannot recur, so the chain cannot "
                 "start from a stationary law. Give the model an initial=, or allowed= in Logit."
@@ -90,31 +90,22 @@ class Initial:
         )
 
 
-def can_recur(transition: Transition, regimes: int, fixed: Mapping[str, Any]) -> bool:
-    """Tell whether every regime can be reached from every other, by moves not ``fixed`` at 0."""
-    allowed = transition.allowed_moves(regimes)
-    if (held := np.asarray(fixed.get("transition"), object)).shape == allowed.shape:
-        allowed = allowed & (held != 0)
-    return _is_irreducible(allowed)
-
-
-def _is_irreducible(allowed: np.ndarray) -> bool:
+def is_irreducible(allowed: np.ndarray) -> bool:
+    """Tell whether the ``allowed`` moves (K, K) lead from every regime to every other."""
     return bool(allowed.all()) or connected_components(allowed, connection="strong")[0] == 1
 
 
-def choose_initial(
-    choice: Any, regimes: int, transition: Transition, is_irreducible: bool
-) -> Initial:
+def choose_initial(choice: Any, regimes: int, transition: Transition, can_recur: bool) -> Initial:
     """Interpret ``initial=``."""
     if not transition.is_hidden:
         if choice is not None:
             raise ValueError(f"{type(transition).__name__} leaves no initial law to choose.")
         return Initial("given by the data", 0, 0)
-    if choice is None and not is_irreducible:
+    if choice is None and not can_recur:
         description = "regime 0, since the chain is not irreducible"
         return _given(description, law=np.eye(regimes)[0])
     if choice is None or (isinstance(choice, str) and choice == "stationary"):
-        if not is_irreducible:
+        if not can_recur:
             raise ValueError("initial='stationary' needs a chain in which every regime can recur.")
         return Initial("stationary", STATIONARY, STATIONARY, is_default=choice is None)
     if isinstance(choice, str):

@@ -11,8 +11,8 @@ from pymc_nhms.distributions.chains import by_regime
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Component, Context, Part
 from pymc_nhms.model.families import Family
-from pymc_nhms.model.formulas import lagged, spelt
-from pymc_nhms.model.initial import Initial, can_recur, choose_initial
+from pymc_nhms.model.formulas import INTERCEPT, lagged, spelt
+from pymc_nhms.model.initial import Initial, choose_initial, is_irreducible
 from pymc_nhms.model.layout import Layout
 from pymc_nhms.model.limits import MAX_STATES, check_array, check_count
 from pymc_nhms.model.parameters import aligned
@@ -77,6 +77,11 @@ class Specification:
         designs = [block.design for block in self.blocks if block.design is not None]
         return any(name in self.needs.responses for design in designs for name, _ in design.inputs)
 
+    @property
+    def possible_moves(self) -> np.ndarray:
+        """Marks the moves (K, K) that are neither forbidden nor fixed at probability zero."""
+        return self.transition.component.possible_moves(self.regimes, self.transition.blocks)
+
     def by_regime(self, laws: np.ndarray) -> np.ndarray:
         """Sum the probabilities of the states (S, ...) into those of the regimes (K, ...)."""
         return by_regime(laws, self.regimes)
@@ -102,8 +107,13 @@ class Specification:
 def _held(block: Block, value: Any) -> Block:
     values = aligned(block, value)
     coefs, wanted = block.read(values), ~np.isnan(values).reshape(block.index.shape)
-    if np.isnan(coefs[wanted]).any():
-        rule = " Fix whole rows, each summing to 1." if isinstance(block, SimplexBlock) else ""
+    is_simplex = isinstance(block, SimplexBlock)
+    if is_simplex and not block.is_constant and block.terms[0] == INTERCEPT:
+        # What cannot happen has no slopes to estimate.
+        never = np.isneginf(coefs[..., :1])
+        coefs, wanted = np.where(never & ~wanted, 0.0, coefs), wanted | never
+    if np.isnan(coefs[wanted]).any() or np.isinf(coefs[..., 1:]).any():
+        rule = " Fix whole rows, each summing to 1." if is_simplex and block.is_constant else ""
         raise ValueError(f"fixed= gives {block.label} a value outside its range.{rule}")
     if np.isin(block.index[~wanted], block.index[wanted & (block.index >= 0)]).any():
         raise ValueError(f"fixed= must hold a shared value of {block.label} in every regime.")
@@ -140,18 +150,39 @@ def specify(
             f"{regimes} regimes remembered over {remembered} step(s) make more states than the "
             f"limit of {MAX_STATES}. Use fewer regimes or a lower order."
         )
-    may_restart = can_recur(transition, regimes, fixed)
-    start = choose_initial(initial, regimes, transition, may_restart)
-    first = start.first_inputs(transition)
-    needs = Needs(families, first, transition.inputs, hold_back, held, may_restart)
-    names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
-    columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
-    table = columns.read(data)
+
+    def build(source: Any, may_restart: bool) -> tuple[Specification, Table, Steps]:
+        start = choose_initial(initial, regimes, transition, may_restart)
+        first = start.first_inputs(transition)
+        needs = Needs(families, first, transition.inputs, hold_back, held, may_restart)
+        names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
+        columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
+        table = columns.read(source)
+        spec, steps = _laid_out(
+            table, regimes, regimes**remembered, columns, needs, transition, start
+        )
+        return spec.holding(fixed), table, steps
+
+    spec, table, steps = build(data, is_irreducible(transition.allowed_moves(regimes)))
+    # Only the finished blocks show which moves fixed= rules out, and that changes how chains start.
+    if spec.needs.may_restart and not is_irreducible(spec.possible_moves):
+        return build(table, False)
+    return spec, table, steps
+
+
+def _laid_out(
+    table: Table,
+    regimes: int,
+    states: int,
+    columns: Columns,
+    needs: Needs,
+    transition: Transition,
+    start: Initial,
+) -> tuple[Specification, Steps]:
     check_scales(table)
-    families = [family.fitted_to(table) for family in families]
+    families = [family.fitted_to(table) for family in needs.families]
     needs = replace(needs, families=families)
     steps = checked_steps(table, needs)
-    states = regimes**remembered
     check_array("The transitions", states, regimes if transition.inputs else 1, len(steps))
 
     context = partial(Context, regimes, table, is_single=bool(steps.scored.sum() == 1))
@@ -166,7 +197,7 @@ def specify(
     start = start.fitted_to(regimes, table, needs, steps)
     spec = Specification(regimes, states, columns, needs, tuple(emissions), moves, start)
     _check_blocks(spec.blocks)
-    return spec.holding(fixed), table, steps
+    return spec, steps
 
 
 def checked_steps(table: Table, needs: Needs) -> Steps:

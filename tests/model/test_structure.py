@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 
 import pymc_nhms as nhms
@@ -55,15 +56,28 @@ def test_a_left_to_right_chain_does_not_start_again_after_a_gap(stages):
         left_to_right(stages, transition="~ lag(y, 1)")
 
 
-def test_a_move_fixed_at_zero_counts_as_forbidden(plain):
+NO_RETURN = [[np.nan, np.nan], [0, 1]]
+NO_RETURN_COEF = np.where(np.arange(8).reshape(2, 2, 2) == 4, -np.inf, np.nan)
+
+
+@pytest.mark.parametrize(
+    ("formula", "fixed", "n_params"),
+    [
+        ("~ 1", {"transition": NO_RETURN}, 5),
+        ("~ 1", {"transition": xr.DataArray(NO_RETURN, dims=["regime", "to_regime"]).T}, 5),
+        ("~ x", {"transition_coef": NO_RETURN_COEF}, 6),
+    ],
+)
+def test_a_move_fixed_at_zero_counts_as_forbidden(plain, formula, fixed, n_params):
     def fit(**options):
         return nhms.Model(plain, regimes=2, emission=nhms.Normal("y ~ 1"), **options).fit()
 
-    by_fixing = fit(fixed={"transition": [[np.nan, np.nan], [0, 1]]})
-    forbidding = fit(transition=nhms.Logit(allowed=[[1, 1], [0, 1]]))
-    assert by_fixing.smoothed().loc[0, 1] == 0
+    by_fixing = fit(transition=nhms.Logit(formula), fixed=fixed)
+    forbidding = fit(transition=nhms.Logit(formula, allowed=[[1, 1], [0, 1]]))
+    assert by_fixing.predicted().loc[0, 1] == 0
     assert by_fixing.loglik == pytest.approx(forbidding.loglik)
-    assert by_fixing.n_params == forbidding.n_params == 5
+    assert by_fixing.n_params == forbidding.n_params == n_params
+    assert by_fixing.optima["starts"].equals(forbidding.optima["starts"])
 
 
 def test_a_formula_can_apply_to_chosen_moves(plain):

@@ -26,6 +26,10 @@ class Transition(Component):
         """Mark the moves (K, K) that can happen."""
         return np.ones((regimes, regimes), bool)
 
+    def possible_moves(self, regimes: int, blocks: Sequence[Block]) -> np.ndarray:
+        """Mark the :meth:`allowed_moves` that no value held in ``blocks`` rules out."""
+        return self.allowed_moves(regimes)
+
     def start_coefs(self, blocks: Sequence[Block], matrix: np.ndarray) -> list[np.ndarray]:
         """Return coefficients that give roughly the constant, positive ``matrix`` (K, K)."""
         raise NotImplementedError

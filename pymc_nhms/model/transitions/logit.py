@@ -90,6 +90,10 @@ class Logit(Transition):
             raise ValueError(f"allowed must be {regimes} by {regimes}, with a move in every row.")
         return self.allowed
 
+    def possible_moves(self, regimes: int, blocks: Sequence[Block]) -> np.ndarray:
+        after_some_history = (~blocks[0].is_ruled_out).reshape(-1, regimes, regimes).any(axis=0)
+        return after_some_history | (self._floor_matrix(regimes) > 0) | self.estimates_floor
+
     def blocks(self, context: Context) -> list[Block]:
         regimes, design = context.regimes, context.design(self.formulas["transition"])
         allowed, floor = self.allowed_moves(regimes), self._floor_matrix(regimes)

@@ -47,6 +47,9 @@ class Probit(Transition):
         design = context.design(self.formulas["transition"])
         return [ProbitBlock.against(np.arange(2), "transition", 2, design, width_dim=TO_REGIME)]
 
+    def possible_moves(self, regimes: int, blocks: Sequence[Block]) -> np.ndarray:
+        return ~blocks[0].is_ruled_out
+
     def graph(self, predictors: Sequence[TensorVariable], *data: TensorVariable) -> TensorVariable:
         leaving = pt.stack([predictors[0][0, 1], predictors[0][1, 0]], axis=-1)
         return pt.log(probit_transition(leaving)).transpose(1, 2, 0)
