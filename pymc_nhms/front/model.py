@@ -256,7 +256,7 @@ class Model(Printable):
 
         The approximation is a normal on the link scale around the best mode, mixed with one around
         each mode that is nearly as high. ``idata.bound`` holds the heaviest one's evidence bound at
-        each iteration.
+        each iteration. It warns if much of the posterior lies where a regime is never entered.
 
         Parameters
         ----------
@@ -277,7 +277,10 @@ class Model(Printable):
         check_array("The draws", draws, self._problem.spec.layout.size)
         modes, rng = self._modes(self._problem, start).optima, np.random.default_rng(seed)
         options = {"widen": widen, "max_iter": max_iter, "rng": rng}
-        idata = runs.by_variational_em(self._problem, self._prior, modes, draws, **options)
+        is_local = start is not None
+        idata = runs.by_variational_em(
+            self._problem, self._prior, modes, draws, is_local, **options
+        )
         return self._posterior(idata)
 
     def to_pymc(self) -> pm.Model:

@@ -1,5 +1,6 @@
 """A model together with one table, as the arrays that its likelihood reads."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -87,6 +88,13 @@ class Problem:
             )
         known = column[self.steps.rows]
         return np.where(np.isnan(known) | (known == regimes[:, None]), 0.0, -np.inf)
+
+    def without(self, regime: int) -> "Problem":
+        """Return the problem in which the chain is known never to be in ``regime``."""
+        problem, shape = copy.copy(self), (self.spec.regimes, len(self.steps))
+        problem.evidence = np.zeros(shape) + (0.0 if self.evidence is None else self.evidence)
+        problem.evidence[regime] = -np.inf
+        return problem
 
     def matrix(self, block: Block) -> np.ndarray | None:
         """Return a varying block's design (terms, T), or (terms, chains) for the initial law's."""

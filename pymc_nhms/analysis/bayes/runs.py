@@ -9,7 +9,7 @@ from pymc_nhms.analysis.advice import advice
 from pymc_nhms.analysis.bayes import summary
 from pymc_nhms.analysis.bayes.groups import to_idata
 from pymc_nhms.inference.bayes import variational
-from pymc_nhms.inference.bayes.diagnosis import collapse_in, weigh_modes
+from pymc_nhms.inference.bayes.diagnosis import NOTABLE, collapse_in, idle_mass, weigh_modes
 from pymc_nhms.inference.bayes.labels import aligned
 from pymc_nhms.inference.bayes.nuts import run_nuts
 from pymc_nhms.inference.bayes.target import Target
@@ -39,27 +39,44 @@ def by_nuts(
     if not effects:
         is_doubtful = table["r_hat"].max() > summary.MOST_R_HAT
         modes = weigh_modes(problem, prior, optima, draws, is_doubtful, renumber)
-        messages = [*messages, summary.modes_message(effects, modes, table)]
+        messages.append(messages[0] and _idle(problem, prior, optima, "Try fewer regimes."))
+        messages.append(summary.modes_message(effects, modes, table))
         messages.append(_collapse(problem, optima[0], collapse_in(problem, flat)))
     groups["posterior"].attrs |= {"method": NUTS, "message": " ".join(filter(None, messages))}
     return to_idata(problem, effects, draws, groups)
 
 
 def by_variational_em(
-    problem: Problem, prior: Prior, optima: Sequence[Optimum], draws: int, **options: Any
+    problem: Problem,
+    prior: Prior,
+    optima: Sequence[Optimum],
+    draws: int,
+    is_local: bool,
+    **options: Any,
 ) -> xr.DataTree:
-    """Approximate the posterior around its best modes. ``bound`` is the heaviest one's course."""
+    """Approximate the posterior around its best modes. ``bound`` is the heaviest one's course.
+
+    If it ``is_local``, the user has asked for one mode, and the mass elsewhere is no fault.
+    """
     mode = optima[0]
     coefs, components = variational.approximate(problem, prior, optima, draws, **options)
     if len(components) > 1:
         coefs = aligned(problem, prior, coefs, mode.coefs, renumber=True)
     converged = all(component.converged for component in components)
-    fault = _collapse(problem, mode)
+    remedy = "The approximation leaves that part out: use sample(), or fewer regimes."
+    fault = _collapse(problem, mode) or ("" if is_local else _idle(problem, prior, optima, remedy))
     stalled = "" if converged else "The evidence bound was still rising: raise max_iter."
     attrs = {"method": VARIATIONAL, "message": " ".join(filter(None, [stalled, fault]))}
     bound = xr.Dataset({"bound": ("iteration", components[0].bound)})
     groups = {"posterior": xr.Dataset(attrs=attrs), "bound": bound}
     return to_idata(problem, prior.effects, coefs[None], groups)
+
+
+def _idle(problem: Problem, prior: Prior, optima: Sequence[Optimum], remedy: str) -> str:
+    mass = idle_mass(problem, prior, optima)
+    if not mass >= NOTABLE:
+        return ""
+    return f"In about {mass:.0%} of the posterior, one of the regimes is never entered. {remedy}"
 
 
 def _collapse(problem: Problem, mode: Optimum, in_draws: str = "") -> str:

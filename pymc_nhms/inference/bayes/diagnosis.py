@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
@@ -10,7 +11,7 @@ from pymc_nhms.inference.bayes.mode import PosteriorClimber, laplace_axes, with_
 from pymc_nhms.inference.climb import ROUGH, Optimum
 from pymc_nhms.inference.estimate import numbered
 from pymc_nhms.inference.search import SAME_OPTIMUM
-from pymc_nhms.inference.verdict import collapse, regime_rows
+from pymc_nhms.inference.verdict import collapse, own_parameters, regime_rows
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
@@ -19,6 +20,7 @@ _PROBES_PER_CHAIN = 10
 _DRAWS_FOR_ROWS = 40
 # A mode this far below the best in log density is not weighed.
 _FAR_BELOW = 10.0
+_MOST_PEAKS = 5
 # A mode matters from this share of the posterior.
 NOTABLE = 0.1
 
@@ -61,17 +63,38 @@ def weigh_modes(
         ends[place] = same[0] if same else len(known)
         known += [] if same else [found]
 
-    free = np.concatenate([prior.places(own.block) for own in prior.blocks])
-    volumes = [
-        np.linalg.slogdet(laplace_axes(likelihood, prior, o.coefs)[:, free])[1] for o in known
-    ]
+    masses = softmax([_log_mass(likelihood, prior, optimum) for optimum in known])
     if renumber and prior.is_exchangeable:
         known = [numbered(problem, optimum) for optimum in known]
-    masses = softmax(np.add([optimum.value for optimum in known], volumes))
     return [
         Mode(optimum.coefs, optimum.value, mass, (ends == number).mean(axis=1))
         for number, (optimum, mass) in enumerate(zip(known, masses, strict=True))
     ]
+
+
+def _log_mass(likelihood: Likelihood, prior: Prior, mode: Optimum) -> float:
+    """Return the log mass of the normal approximation at a mode, up to a constant."""
+    free = np.concatenate([prior.places(own.block) for own in prior.blocks])
+    return mode.value + np.linalg.slogdet(laplace_axes(likelihood, prior, mode.coefs)[:, free])[1]
+
+
+def idle_mass(problem: Problem, prior: Prior, optima: Sequence[Optimum]) -> float:
+    """Return roughly the share of the posterior in which some regime is never entered.
+
+    That regime's parameters then range over their whole prior: a plateau that is low but wide,
+    and that no search for modes finds.
+    """
+    climber, plateaus = PosteriorClimber(prior), []
+    for regime in np.flatnonzero(own_parameters(problem.spec)).tolist():
+        likelihood = Likelihood(problem.without(regime))
+        if (top := climber(likelihood, optima[0].coefs, ROUGH)) is not None:
+            plateaus.append((likelihood, top))
+    if not plateaus:
+        return 0.0
+    likelihood, top = max(plateaus, key=lambda plateau: plateau[1].value)
+    peaks = with_rivals(optima, _FAR_BELOW)[:_MOST_PEAKS]
+    masses = map(partial(_log_mass, Likelihood(problem), prior), peaks)
+    return softmax([_log_mass(likelihood, prior, top), *masses])[0]
 
 
 def collapse_in(problem: Problem, draws: np.ndarray) -> str:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -66,3 +68,30 @@ def test_two_modes_get_their_shares_of_the_mass():
 def test_stopping_early_is_reported(lynx_model):
     with pytest.warns(nhms.FitWarning, match="still rising"):
         assert not lynx_model.approximate(10, max_iter=1).converged
+
+
+def test_the_mass_of_an_idle_regime_is_reported():
+    """A regime of unknown mean can hold three high values, or never be entered at all."""
+    y = np.append(np.resize([-1.0, 1.0], 40), [2.4, 2.5, 2.6])
+    matrix = np.array([[0.999, 0.001], [0.2, 0.8]])
+    fixed = {"y_mu": [0, np.nan], "y_sigma": [1.3, 0.2], "transition": matrix}
+    model = nhms.Model(
+        {"y": y}, regimes=2, emission=nhms.Normal("y ~ 1"), fixed=fixed, initial=[1, 0],
+        priors={"y_mu": pm.Normal.dist(0, 5)},
+    )  # fmt: skip
+    mu = np.linspace(-25, 25, 10_001)
+    law = np.outer(stats.norm.pdf(mu, 0, 5) * 0.005, [1, 0])
+    for value in y:
+        law = (law * stats.norm.pdf(value, np.c_[0 * mu, mu], [1.3, 0.2])) @ matrix
+    never = stats.norm.pdf(y, 0, 1.3).prod() * 0.999 ** (len(y) - 1) / law.sum()
+    with pytest.warns(nhms.FitWarning, match="never entered.*use sample"):
+        message = model.approximate(10).message
+    assert int(re.search(r"(\d+)%", message)[1]) == pytest.approx(100 * never, abs=2)
+
+
+def test_the_lynx_hardly_need_two_regimes_without_feedback(lynx_model):
+    constant = nhms.presets.msar(nhms.datasets.lynx(), "y", order=2)
+    with pytest.warns(nhms.FitWarning, match="never entered"):
+        constant.approximate(10)
+    assert constant.approximate(10, start=constant.fit("map").params).converged
+    assert lynx_model.approximate(10).converged
