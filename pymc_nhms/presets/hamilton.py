@@ -3,8 +3,9 @@
 from typing import Any
 
 from pymc_nhms.front.model import Model
-from pymc_nhms.model.families import SwitchingMean
+from pymc_nhms.model.families import Family, Normal, SwitchingMean
 from pymc_nhms.model.formulas import quote
+from pymc_nhms.model.limits import check_count
 
 
 def hamilton(
@@ -28,7 +29,7 @@ def hamilton(
     response
         The column to model.
     order
-        The number of lags.
+        The number of lags. With none, the model is a hidden Markov model of normal values.
     regimes
         The number of regimes, each with its own mean.
     switching_ar, switching_variance
@@ -38,5 +39,10 @@ def hamilton(
     """
     switches = {"ar": switching_ar, "sigma": switching_variance}
     shared = [name for name, is_switching in switches.items() if not is_switching]
-    emission = SwitchingMean(f"{quote(response)} ~ 1", order=order, shared=shared)
+    formula = f"{quote(response)} ~ 1"
+    emission: Family
+    if check_count("order", order, 0):
+        emission = SwitchingMean(formula, order=order, shared=shared)
+    else:
+        emission = Normal(formula, shared=[name for name in shared if name != "ar"])
     return Model(data, regimes=regimes, emission=emission, **options)

@@ -8,6 +8,7 @@ from scipy.special import expit, logsumexp
 
 import pymc_nhms as nhms
 from pymc_nhms import presets
+from tests import enumeration
 
 MU, SIGMA = np.array([-1.0, 1.5]), np.array([1.2, 0.6])
 AR = np.array([[0.5, -0.2], [0.1, 0.3]])
@@ -97,3 +98,15 @@ def test_fit_em_and_saving_agree_whatever_the_units(tmp_path):
         assert moved.loglik + fit.n_obs * np.log(factor) == pytest.approx(fit.loglik, abs=1e-4)
     fit.save(tmp_path / "fit.nc")
     assert nhms.load(tmp_path / "fit.nc").forecast(1, seed=0).identical(fit.forecast(1, seed=0))
+
+
+def test_without_lags_it_is_a_hidden_markov_model(plain):
+    matrix, y = np.array([[0.9, 0.1], [0.3, 0.7]]), plain["y"][:6].to_numpy()
+    fit = presets.hamilton({"y": y}, "y", 0).at(
+        {"y_mu": [0, 3], "y_sigma": 2, "transition": matrix}
+    )
+    densities = stats.norm.logpdf(y, [[0], [3]], 2)
+    assert fit.loglik == pytest.approx(
+        enumeration.loglik(densities, np.log(matrix), np.log([0.75, 0.25]))
+    )
+    assert (fit.n_obs, fit.n_params) == (6, 5)
