@@ -84,6 +84,22 @@ def test_chains_that_give_a_regime_to_one_outlier_say_so(plain):
         outlier.sample(500, chains=2, **QUIET)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pymc_nhms.FitWarning")
+def test_an_approximation_that_gives_a_regime_to_one_outlier_says_so():
+    starved = []
+    for rng in np.random.default_rng(0).spawn(20):
+        y = rng.gamma(4, 1 + 3 * switching(rng, 200))
+        y[60] = 20 * y.max()
+        posterior = nhms.Model({"y": y}, regimes=2, emission=nhms.Gamma("y ~ 1")).approximate(
+            seed=rng
+        )
+        if posterior.smoothed().sum().min() < 1.9:
+            starved.append(posterior.message)
+    assert all("for its 2 parameters" in message for message in starved)
+    assert any(message.startswith("In the draws") for message in starved)
+
+
 @pytest.mark.parametrize("estimate", [lambda m: m.fit("map"), lambda m: m.approximate(10)])
 def test_a_collapse_under_priors_is_not_sent_back_to_priors(estimate):
     y = np.concatenate([np.zeros(50), np.random.default_rng(0).normal(5, 1, 50)])

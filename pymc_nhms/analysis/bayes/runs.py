@@ -64,7 +64,8 @@ def by_variational_em(
         coefs = aligned(problem, prior, coefs, mode.coefs, renumber=True)
     converged = all(component.converged for component in components)
     remedy = "The approximation leaves that part out: use sample(), or fewer regimes."
-    fault = _collapse(problem, mode) or ("" if is_local else _idle(problem, prior, optima, remedy))
+    fault = _collapse(problem, mode, collapse_in(problem, coefs))
+    fault = fault or ("" if is_local else _idle(problem, prior, optima, remedy))
     stalled = "" if converged else "The evidence bound was still rising: raise max_iter."
     attrs = {"method": VARIATIONAL, "message": " ".join(filter(None, [stalled, fault]))}
     bound = xr.Dataset({"bound": ("iteration", components[0].bound)})
