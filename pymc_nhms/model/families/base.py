@@ -143,7 +143,9 @@ class Family(Density):
         """Refuse a response whose scored values (n,) are too few to estimate anything from."""
         if not len(y) or (y == y[0]).all():
             state = "has the same value on every row" if len(y) else "has no value on any row"
-            raise ValueError(f"The response {name!r} {state} that can be scored.")
+            raise ValueError(
+                f"The response {name!r} {state} that can be scored. Check the column, or drop it."
+            )
 
     def sample_in(self, context: Context) -> np.ndarray:
         """Return the checked responses (responses, n) on the rows that the family can score."""

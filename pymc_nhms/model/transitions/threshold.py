@@ -98,11 +98,15 @@ class Threshold(Transition):
             )
         if sorted(design.names[1:]) != sorted(self.names):
             raise ValueError(f"Each term of {self} must be one column of numbers.")
+        for name in np.array(design.names)[1:][design.spread[1:] <= 1e-13 * abs(design.centre[1:])]:
+            raise ValueError(
+                f"In {self}, {name} is constant, and so divides no rows. Use another term."
+            )
         picks = np.array(
             [[name == column for column in design.names] for name in self.names], float
         )
         # Placeholders until the search has run.
-        spread = (picks @ design.spread)[0] or 1.0
+        spread = (picks @ design.spread)[0]
         guess = (picks @ design.centre)[0] + spread * (np.arange(count) - (count - 1) / 2) / count
         at = (guess if self.at is None else self.at)[None, :, None]
         blocks = [

@@ -151,6 +151,7 @@ def test_arguments_rebuild_it_from_json(transition):
         (lambda d: nhms.Threshold("x", share=15), "share"),
         (lambda d: model_of(d, nhms.Threshold("x", [1, 2])), "regimes=2"),
         (lambda d: model_of(d, nhms.Threshold("C(truth)")), "one column of numbers"),
+        (lambda d: model_of(d.assign(x=0.1), nhms.Threshold("x")), "x is constant"),
         (lambda d: model_of(d, nhms.Threshold("y")), "must be lagged"),
         (lambda d: model_of(d, nhms.Threshold("x"), initial="uniform"), "no initial law"),
     ],
