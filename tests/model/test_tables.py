@@ -17,6 +17,7 @@ PARAMS = {
     "transition": [[0.9, 0.1], [0.2, 0.8]],
 }
 DAYS = pd.date_range("2001-01-01", periods=200)
+MONTHS = pd.date_range("2001-01-01", periods=200, freq="MS")
 
 
 def at(data, formula="y ~ lag(y, 1) + x", **options):
@@ -32,6 +33,8 @@ def printed(fit):
     [
         np.arange(200) * 3,
         np.arange(200) / 4,
+        np.arange(200) + 11_900,
+        np.arange(200) / 12 + 1990,
         DAYS,
         DAYS.date,
         DAYS.tz_localize("Europe/Paris"),
@@ -58,10 +61,12 @@ def test_shuffled_rows_are_put_in_time_order(plain, times):
 
 def test_a_date_index_orders_the_rows_and_any_other_only_labels_them(plain):
     clean = at(plain)
-    for index in DAYS, DAYS.astype(str), DAYS.strftime("%d/%m/%Y"):
+    spellings = "%Y-%m-%d", "%d/%m/%Y", "%d %b %Y", "%B %d, %Y", "%d%b%Y", "%A %d %B %Y"
+    for index in DAYS, DAYS.astype(object), *map(DAYS.strftime, spellings):
         newest_first = at(plain.set_index(index)[::-1])
         assert newest_first.loglik == clean.loglik
         assert newest_first.viterbi().index.equals(DAYS[1:])
+    assert at(plain.set_index(MONTHS.strftime("%b %Y"))[::-1]).loglik == clean.loglik
     assert at(plain.set_index(DAYS - DAYS[0])[::-1]).loglik == clean.loglik
     by_day_and_unit = plain.assign(day=DAYS, unit="a").set_index(["day", "unit"])
     assert at(by_day_and_unit[::-1], sequence="unit").loglik == clean.loglik
@@ -166,6 +171,25 @@ def read_back(data, write=None, **read):
     return pd.read_csv(io.StringIO(data.to_csv(index=False, **write or {})), **read)
 
 
+def with_last_commas(data, **read):
+    text = data.to_csv(index=False).replace("\n", ",\n").replace(",\n", "\n", 1)
+    return pd.read_csv(io.StringIO(text), **read)
+
+
+def test_an_empty_last_column_alone_is_no_misreading(plain):
+    later, dated = plain[100:], plain.assign(t=plain.index + 1800)[["t", "y", "x", "truth"]]
+    assert at(dated.assign(note=np.nan)[100:], time="t").loglik == at(later).loglik
+    read = with_last_commas(dated, index_col=False)
+    assert at(read, time="t").loglik == pytest.approx(at(plain).loglik, rel=1e-12)
+
+
+def test_a_level_that_looks_like_a_missing_value_can_be_kept(plain):
+    expected = at(plain.assign(x=plain["truth"])).loglik
+    assert at(plain.assign(x=plain["truth"].map({0: "+", 1: "-"}))).loglik == expected
+    unsure = plain.assign(x=plain["truth"].map({0: "?", 1: "yes"}))
+    assert at(unsure, "y ~ lag(y, 1) + C(x)").loglik == expected
+
+
 @pytest.mark.parametrize(
     ("spoil", "options", "message"),
     [
@@ -198,6 +222,18 @@ def read_back(data, write=None, **read):
         (lambda d: d.assign(t=DAYS.strftime("%d-%b-%y")), {"time": "t"}, "'t' .* '01-Jan-01'"),
         (lambda d: d.assign(t=DAYS.strftime("%b %d")), {"time": "t"}, "more than one way"),
         (lambda d: read_back(d.assign(t=DAYS.strftime("%d%m%Y"))), {"time": "t"}, "year last"),
+        (lambda d: read_back(d.assign(t=MONTHS.strftime("%m%Y"))), {"time": "t"}, "year last"),
+        (lambda d: read_back(d.assign(t=MONTHS.strftime("%m.%Y"))), {"time": "t"}, "year last"),
+        (lambda d: d.set_axis([*DAYS[1:].astype(str), "Total"]), {}, "such as 'Total'"),
+        (with_last_commas, {}, "'truth' is empty.* index_col=False"),
+        (lambda d: with_last_commas(d.set_axis(DAYS).reset_index()), {}, "index_col=False"),
+        (
+            lambda d: with_last_commas(d.set_axis(d.index + 1800).reset_index()),
+            {"time": "index"},
+            "index_col=False",
+        ),
+        (lambda d: d.assign(x=np.resize(["clay", "sand", "."], 200)), {}, "'x' has the level '.'"),
+        (lambda d: d.assign(x=np.resize(["a", "b", "#REF!"], 200)), {}, "'x' .* code for missing"),
         (lambda d: d.assign(t=d.index.astype(str)), {"time": "t"}, "'t' holds"),
         (lambda d: d.assign(x=["?", "-", "n/a", *d.truth[3:].astype(str)]), {}, "'x' holds text"),
         (lambda d: d.assign(x=d.x.mask(d.index == 7, 1.7e308)), {}, "'x' .* too large.* row 7"),

@@ -15,6 +15,8 @@ _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "bool
 _NUMBER_AS_TEXT = re.compile(
     r"[-+\u2212(<>'$€£\s]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[%)$€£\s-]*"
 )
+# What SAS, Stata, databases and spreadsheets write for a missing value, and read_csv does not know.
+_MISSING_CODE = re.compile(r"[.?]|\.\.\.?|-{2,}|\\N|#[A-Z/0]+[!?]")
 
 
 def missing_column(name: str, available: Iterable) -> ValueError:
@@ -74,6 +76,16 @@ def looks_numeric(labels: pd.Categorical) -> bool:
     levels = labels.categories
     is_number = np.array([bool(_NUMBER_AS_TEXT.fullmatch(str(level))) for level in levels])
     return max(is_number.mean(), is_number[labels.codes[labels.codes >= 0]].mean()) >= 0.5
+
+
+def check_levels(name: str, levels: pd.Index) -> None:
+    """Refuse a level that is some program's code for a missing value."""
+    for level in levels:
+        if _MISSING_CODE.fullmatch(str(level)) or (level == "-" and "+" not in levels):
+            raise ValueError(
+                f"Column {name!r} has the level {level!r}, which looks like a code for missing. "
+                f"Make it NaN (see na_values= of pandas.read_csv) or, to keep it, write C({name})."
+            )
 
 
 def text_for_numbers(name: str, labels: pd.Categorical) -> ValueError:

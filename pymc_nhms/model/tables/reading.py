@@ -34,6 +34,8 @@ def read_table(
     frame, optional = as_frame(data), set(optional)
     if len(frame) > MAX_ROWS:
         raise ValueError(f"The table has {len(frame):,} rows; the limit is {MAX_ROWS:,}.")
+    names = list(names)
+    _check_not_shifted(frame, names, time if sequence is None else None)
     columns = {name: read_column(_column(frame, name, name in optional)) for name in names}
     levels = [n for n, name in enumerate(frame.index.names) if name is None or name != sequence]
     index = frame.index.get_level_values(max(levels, default=0))
@@ -88,6 +90,30 @@ def check_scales(table: Table) -> None:
                 f"Column {name!r} stays within {size:.2g} of zero, too small to compute with. "
                 "Rescale it."
             )
+
+
+def _check_not_shifted(frame: pd.DataFrame, names: list[str], time: str | None) -> None:
+    """Refuse what read_csv makes of rows that end in a separator, under a header that does not.
+
+    It takes the first column for an unnamed index, gives every other the name of the one before,
+    and leaves the last name without values.
+    """
+    index, last = frame.index, frame.columns[-1] if frame.size else None
+    if last is None or index.name is not None or last in names or str(last).startswith("Unnamed"):
+        return
+    if index.inferred_type == "integer":
+        # The labels of a slice look much the same, but leave a first column of times in order.
+        is_read = frame.columns[0] == time and index.min() >= len(index)
+        times = frame.iloc[:, 0]
+        is_read = is_read and not (times.is_monotonic_increasing or times.is_monotonic_decreasing)
+    else:
+        is_read = index.inferred_type in {"string", "floating"}
+    if is_read and frame.iloc[:, -1].dtype == float and frame.iloc[:, -1].isna().all():
+        raise ValueError(
+            f"Column {last!r} is empty, and the index seems to hold the values of "
+            f"{frame.columns[0]!r}. If the file's rows end in a separator, every column has the "
+            f"wrong name: read it with index_col=False. Otherwise drop {last!r}."
+        )
 
 
 def _column(frame: pd.DataFrame, name: str, optional: bool = False) -> pd.Series:

@@ -13,13 +13,22 @@ _FULL_YEAR = r"(?:^|[^\d+])\d{4}(?:\d{4}|\d{6}|\d{8}|\d{10})?(?:\D|$)"
 _UTC_OFFSET = r":\d\d(?:\.\d+)? ?([-+]\d\d:?\d\d)$"
 _QUARTER = r"\d{4}-?[Qq][1-4]"
 _DATE = rf"\s*(?:{_QUARTER}|\d{{4}}-[01]\d\s*$|\d{{1,4}}[-/.](?:\d\d?|[A-Za-z]{{3}})[-/.]\d\d?)"
+_MONTH = (
+    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:[a-z]*(?:ary|ber)|ch|il|e|y|ust|t)?"
+)
+_SPELT_DATE = (
+    rf"(?i)\s*(?:[a-z]{{3,9}},? )?(?:\d\d? ?)?{_MONTH}\.?[- ]?(?:\d\d?,? )?\d{{4}}(?:$|\s)"
+)
 
 
 def holds_times(index: pd.Index) -> bool:
     """Tell whether an index holds dates or durations, be it as the text that read_csv leaves."""
     if index.inferred_type == "string":
-        return bool(index.dropna().str.match(_DATE).all())
-    return index.inferred_type in {"datetime64", "period", "date", "timedelta64"}
+        texts = index.dropna()
+        # A footer among the dates must be refused as a time, not turn them all into mere labels.
+        is_date = texts.str.match(_DATE) | texts.str.match(_SPELT_DATE)
+        return 2 * int(is_date.sum()) > len(texts)
+    return index.inferred_type in {"datetime64", "datetime", "period", "date", "timedelta64"}
 
 
 def read_times(values: pd.Series) -> pd.Index:
@@ -49,20 +58,31 @@ def read_times(values: pd.Series) -> pd.Index:
 def _read_numbers(numbers: np.ndarray, name: Any) -> pd.Index:
     if not np.isfinite(numbers).all():
         raise ValueError(f"The time column {name!r} holds an infinite value.")
-    if numbers.dtype.kind == "f":
-        if (numbers % 1).any() or abs(numbers).max() >= 2**53:
-            return pd.Index(numbers, name=name)
+    if numbers.dtype.kind == "f" and not (numbers % 1).any() and abs(numbers).max() < 2**53:
         numbers = numbers.astype(np.int64)
-    if numbers.min() > 10**6 and numbers.max() < 32 * 10**6:
-        # read_csv takes dates such as 31012001 for numbers, which sort by day before year.
-        first, second, years = numbers // 10**6, numbers // 10**4 % 100, numbers % 10**4
-        is_date = (np.minimum(first, second) <= 12) & (second >= 1) & (second <= 31)
-        if (is_date & (abs(years - 1950) < 150)).all() and np.ptp(numbers // 10**4):
-            raise ValueError(
-                f"The time column {name!r} holds numbers such as {numbers[0]:08d}, which look like "
-                "dates with the year last. Convert it with pandas.to_datetime(column, format=...)."
-            )
+    if _has_year_last(numbers):
+        raise ValueError(
+            f"The time column {name!r} holds numbers such as {numbers[0]}, which look like dates "
+            "with the year last. Read it as text, and convert it with pandas.to_datetime(column, "
+            "format=...)."
+        )
     return pd.Index(numbers, name=name)
+
+
+def _has_year_last(numbers: np.ndarray) -> bool:
+    """Tell whether read_csv took dates such as 31012001 or 12.2001 for numbers."""
+    if not 1 < numbers.min() <= numbers.max() < 32 * 10**6:
+        return False
+    digits = (numbers * 10**4).round(6) if numbers.dtype.kind == "f" else numbers
+    before, years = np.divmod(digits, 10**4)
+    if not ((abs(years - 1950) < 150) & (years % 1 == 0)).all() or not np.ptp(before):
+        return False
+    if before.max() <= 12 or numbers.dtype.kind == "f":
+        return bool(1 <= before.min() <= before.max() <= 12 and np.ptp(years))
+    first, second = np.divmod(before, 100)
+    return bool(
+        ((np.minimum(first, second) <= 12) & (first >= 1) & (second >= 1) & (second <= 31)).all()
+    )
 
 
 def _has_several_offsets(texts: pd.Series) -> bool:
