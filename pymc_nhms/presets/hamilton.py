@@ -3,9 +3,9 @@
 from typing import Any
 
 from pymc_nhms.front.model import Model
+from pymc_nhms.limits import check_count
 from pymc_nhms.model.families import Family, Normal, SwitchingMean
 from pymc_nhms.model.formulas import quote
-from pymc_nhms.model.limits import check_count
 
 
 def hamilton(
