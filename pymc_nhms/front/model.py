@@ -50,7 +50,8 @@ class Model(Printable):
         The law of the regime on a chain's first row: "stationary" (of that row's matrix),
         "estimated", "uniform", a vector, a formula, or the number of the regime one step earlier.
         By default stationary, except that a chain that is not irreducible starts in regime 0, and
-        that an autoregression which starts 30 times or more gets a fitted logit in its lags.
+        that 30 or more restarts after gaps, or short sequences of an autoregression, get a fitted
+        logit in the values that they are conditioned on.
     sequence
         The column that separates independent sequences.
     time

@@ -18,6 +18,8 @@ from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
 
 _CHOICES = "'stationary', 'estimated', 'uniform', a vector, a regime's number or a formula '~ x'"
+# With fewer, a logit in the covariates would fit the starts' noise.
+_STARTS_PER_PARAMETER = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Initial:
 
     def fitted_to(self, regimes: int, table: Table, needs: Needs, steps: Steps) -> "Initial":
         """Settle the default, now that the chains are known, and lay out the block."""
-        initial = self._for_many_starts(table, needs, steps) if self.is_default else self
+        initial = self._for_many_starts(regimes, table, needs, steps) if self.is_default else self
         if initial.law is not None:
             with np.errstate(divide="ignore"):
                 logits = Block.given("initial", np.log(initial.law)[None, :, None])
@@ -72,21 +74,31 @@ class Initial:
                 "start from a stationary law. Give the model an initial=, or allowed= in Logit."
             )
 
-    def _for_many_starts(self, table: Table, needs: Needs, steps: Steps) -> "Initial":
+    def _for_many_starts(self, regimes: int, table: Table, needs: Needs, steps: Steps) -> "Initial":
+        """Fit the law of the starts, where the stationary one would bias the estimates.
+
+        That ignores what the lags say of the regime, and supposes that covariates had stood still.
+        """
         lags = needs.feedback(needs.step_inputs)
         restarts = steps.restarts(table)
         is_short = table.lengths < SHORT_SEQUENCE
-        mostly_short = is_short.mean() >= 0.5
+        mostly_short = bool(lags) and is_short.mean() >= 0.5
         count = len(restarts) if mostly_short else restarts.sum()
-        if not lags or needs.memory or count < MANY_STARTS:
+        if not (lags or needs.later) or count < MANY_STARTS:
             return self
-        terms = spelt(lags, " + ")
+        if needs.memory:
+            # The chain starts on the earliest of the rows that are conditioned on.
+            lags = frozenset((f.responses[0], 0) for f in needs.families if f.memory)
+        numbers = {pair for pair in needs.later if isinstance(table.columns[pair[0]], np.ndarray)}
+        has_room = count >= _STARTS_PER_PARAMETER * (regimes - 1) * (1 + len(lags | numbers))
+        terms = spelt(lags | numbers if has_room else lags, " + ")
+        law = f"logit in {terms}" if terms else "law"
         where = "at every start" if mostly_short else "after each gap, and stationary at first"
         return Initial(
-            f"a fitted logit in {terms} {where} ({count} starts)",
+            f"a fitted {law} {where} ({count} starts)",
             GIVEN if mostly_short else STATIONARY,
             GIVEN,
-            formula=parse_formula(terms),
+            formula=parse_formula(terms or "~ 1"),
         )
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.signal import lfilter
 
 import pymc_nhms as nhms
 
@@ -147,6 +148,21 @@ def test_restarts_after_many_gaps_leave_the_slopes_unbiased(lynx_fit):
     truth = float(lynx_fit.params.transition_coef[0, 1, 1])
     assert abs(slopes[None].estimate - truth) < 3 * slopes[None].se
     assert slopes["stationary"].estimate < 0.7 * truth
+
+
+@pytest.mark.parametrize(("persistence", "simpler"), [(0, "stationary"), (0.95, "estimated")])
+def test_restarts_after_many_missing_covariates_leave_the_slopes_unbiased(persistence, simpler):
+    rng, regimes = np.random.default_rng(0), [0]
+    x = lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], rng.normal(size=40_000))
+    for value, noise in zip(x[1:], rng.logistic(size=len(x)), strict=False):
+        regimes.append(regimes[-1] ^ int(-2.6 + (0.8, -0.8)[regimes[-1]] * value > noise))
+    holed = np.where(rng.random(len(x)) < 0.2, np.nan, x)
+    data = {"y": rng.normal(2.0 * np.array(regimes)), "x": holed}
+    rows, misses = ["transition_coef[0, 1, x]", "transition_coef[1, 0, x]"], {}
+    for initial in None, simpler:
+        slopes = model_of(data, transition="~ x", initial=initial).fit(starts=2).summary().loc[rows]
+        misses[initial] = ((slopes["estimate"] - [0.8, -0.8]).abs() / slopes["se"]).max()
+    assert misses[None] < 3 < misses[simpler]
 
 
 def test_workers_reach_the_optima_of_one():

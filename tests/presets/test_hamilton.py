@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
 from scipy.special import expit, logsumexp
 
 import pymc_nhms as nhms
@@ -110,3 +111,15 @@ def test_without_lags_it_is_a_hidden_markov_model(plain):
         enumeration.loglik(densities, np.log(matrix), np.log([0.75, 0.25]))
     )
     assert (fit.n_obs, fit.n_params) == (6, 5)
+
+
+def test_many_short_sequences_leave_the_lag_unbiased():
+    rng = np.random.default_rng(0)
+    regimes = np.cumsum(rng.random(20_000) < 0.07) % 2
+    y = 2.5 * regimes + lfilter([1], [1, -0.6], rng.normal(size=len(regimes)))
+    table, misses = {"y": y, "unit": np.arange(len(y)) // 5}, {}
+    for initial in None, "stationary":
+        fit = presets.hamilton(table, "y", 1, sequence="unit", initial=initial).fit(starts=2)
+        row = fit.summary().loc["y_ar[1]"]
+        misses[initial] = abs(row["estimate"] - 0.6) / row["se"]
+    assert misses[None] < 3 < 10 < misses["stationary"]
