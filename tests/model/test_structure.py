@@ -80,6 +80,21 @@ def test_a_move_fixed_at_zero_counts_as_forbidden(plain, formula, fixed, n_param
     assert by_fixing.optima["starts"].equals(forbidding.optima["starts"])
 
 
+def test_a_probit_move_can_be_fixed_at_zero(plain):
+    def fit(**options):
+        data = plain.sort_values("truth")
+        return nhms.Model(data, regimes=2, emission=nhms.Normal("y ~ 1"), **options).fit()
+
+    probit = fit(transition=nhms.Probit(), fixed={"transition": NO_RETURN})
+    logit = fit(transition=nhms.Logit(allowed=[[1, 1], [0, 1]]))
+    assert probit.loglik == pytest.approx(logit.loglik)
+    assert_allclose(probit.params["transition"], logit.params["transition"], rtol=1e-4)
+    sloped = fit(transition=nhms.Probit("~ x"), fixed={"transition_coef": NO_RETURN_COEF})
+    assert sloped.n_params == 6
+    assert sloped.loglik > logit.loglik
+    assert sloped.viterbi().is_monotonic_increasing
+
+
 def test_a_formula_can_apply_to_chosen_moves(plain):
     def fit_with(*formula, **options):
         transition = nhms.Logit(*formula, **options)

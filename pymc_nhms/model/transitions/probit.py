@@ -52,7 +52,11 @@ class Probit(Transition):
 
     def graph(self, predictors: Sequence[TensorVariable], *data: TensorVariable) -> TensorVariable:
         leaving = pt.stack([predictors[0][0, 1], predictors[0][1, 0]], axis=-1)
-        return pt.log(probit_transition(leaving)).transpose(1, 2, 0)
+        # A probit that is fixed at an infinity would make every gradient NaN.
+        is_certain = pt.isinf(leaving)
+        logs = pt.log(probit_transition(pt.switch(is_certain, 0.0, leaving)))
+        certain = pt.switch(pt.eq((leaving < 0)[..., None], _STAYS), np.float64(0), -np.inf)
+        return pt.switch(is_certain[..., None], certain, logs).transpose(1, 2, 0)
 
     def start_coefs(self, blocks: Sequence[Block], matrix: np.ndarray) -> list[np.ndarray]:
         return [blocks[0].level(blocks[0].linked(matrix))]
