@@ -50,7 +50,8 @@ class Model(Printable):
         The law of the regime on a chain's first row: "stationary" (of that row's matrix),
         "estimated", "uniform", a vector, a formula, or the number of the regime one step earlier.
         By default stationary, except that a chain that is not irreducible starts in regime 0, and
-        that an autoregression which starts 30 times or more gets a fitted logit in its lags.
+        that 30 or more restarts after gaps, or short sequences of an autoregression, get a fitted
+        logit in the values that they are conditioned on.
     sequence
         The column that separates independent sequences.
     time
@@ -257,7 +258,7 @@ class Model(Printable):
 
         The approximation is a normal on the link scale around the best mode, mixed with one around
         each mode that is nearly as high. ``idata.bound`` holds the heaviest one's evidence bound at
-        each iteration.
+        each iteration. It warns if much of the posterior lies where a regime is never entered.
 
         Parameters
         ----------
@@ -278,7 +279,10 @@ class Model(Printable):
         check_array("The draws", draws, self._problem.spec.layout.size)
         modes, rng = self._modes(self._problem, start).optima, np.random.default_rng(seed)
         options = {"widen": widen, "max_iter": max_iter, "rng": rng}
-        idata = runs.by_variational_em(self._problem, self._prior, modes, draws, **options)
+        is_local = start is not None
+        idata = runs.by_variational_em(
+            self._problem, self._prior, modes, draws, is_local, **options
+        )
         return self._posterior(idata)
 
     def to_pymc(self) -> pm.Model:

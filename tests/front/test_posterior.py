@@ -64,11 +64,40 @@ def test_arviz_summarises_fixed_entries_without_a_warning(plain):
     assert table["r_hat"].isna().sum() == 4
 
 
+def test_arviz_summarises_a_forbidden_move_without_a_warning(plain):
+    onward = nhms.Logit("~ x", allowed=[[1, 1], [0, 1]])
+    model = two_levels(plain.sort_values("truth"), transition=onward)
+    posterior = model.sample(chains=2, tune=300, **QUIET)
+    assert np.isfinite(az.summary(posterior.idata, round_to="none")["ess_bulk"]).all()
+    assert np.isfinite(az.loo(posterior.idata).elpd)
+    assert np.isneginf(posterior.params["transition_coef"][..., 1, 0, 0]).all()
+    draw = posterior.idata["posterior"].to_dataset().isel(chain=0, draw=0)
+    assert (np.exp(draw["transition_coef"][1, 0, 0]) == 0).all()
+    terms = posterior.log_likelihood("one-step")
+    assert model.loglik(draw) == pytest.approx(float(terms[0, 0].sum()))
+
+
 def test_chains_that_give_a_regime_to_one_outlier_say_so(plain):
     outlier = two_levels(plain.assign(y=plain["y"].mask(plain.index == 50, 50)))
     assert outlier.fit("map").converged
     with pytest.warns(nhms.FitWarning, match=r"In the draws regime \d has 1.\d rows"):
         outlier.sample(500, chains=2, **QUIET)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pymc_nhms.FitWarning")
+def test_an_approximation_that_gives_a_regime_to_one_outlier_says_so():
+    starved = []
+    for rng in np.random.default_rng(0).spawn(20):
+        y = rng.gamma(4, 1 + 3 * switching(rng, 200))
+        y[60] = 20 * y.max()
+        posterior = nhms.Model({"y": y}, regimes=2, emission=nhms.Gamma("y ~ 1")).approximate(
+            seed=rng
+        )
+        if posterior.smoothed().sum().min() < 1.9:
+            starved.append(posterior.message)
+    assert all("for its 2 parameters" in message for message in starved)
+    assert any(message.startswith("In the draws") for message in starved)
 
 
 @pytest.mark.parametrize("estimate", [lambda m: m.fit("map"), lambda m: m.approximate(10)])

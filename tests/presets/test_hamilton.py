@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
 from scipy.special import expit, logsumexp
 
 import pymc_nhms as nhms
 from pymc_nhms import presets
+from tests import enumeration
 
 MU, SIGMA = np.array([-1.0, 1.5]), np.array([1.2, 0.6])
 AR = np.array([[0.5, -0.2], [0.1, 0.3]])
@@ -97,3 +99,27 @@ def test_fit_em_and_saving_agree_whatever_the_units(tmp_path):
         assert moved.loglik + fit.n_obs * np.log(factor) == pytest.approx(fit.loglik, abs=1e-4)
     fit.save(tmp_path / "fit.nc")
     assert nhms.load(tmp_path / "fit.nc").forecast(1, seed=0).identical(fit.forecast(1, seed=0))
+
+
+def test_without_lags_it_is_a_hidden_markov_model(plain):
+    matrix, y = np.array([[0.9, 0.1], [0.3, 0.7]]), plain["y"][:6].to_numpy()
+    fit = presets.hamilton({"y": y}, "y", 0).at(
+        {"y_mu": [0, 3], "y_sigma": 2, "transition": matrix}
+    )
+    densities = stats.norm.logpdf(y, [[0], [3]], 2)
+    assert fit.loglik == pytest.approx(
+        enumeration.loglik(densities, np.log(matrix), np.log([0.75, 0.25]))
+    )
+    assert (fit.n_obs, fit.n_params) == (6, 5)
+
+
+def test_many_short_sequences_leave_the_lag_unbiased():
+    rng = np.random.default_rng(0)
+    regimes = np.cumsum(rng.random(20_000) < 0.07) % 2
+    y = 2.5 * regimes + lfilter([1], [1, -0.6], rng.normal(size=len(regimes)))
+    table, misses = {"y": y, "unit": np.arange(len(y)) // 5}, {}
+    for initial in None, "stationary":
+        fit = presets.hamilton(table, "y", 1, sequence="unit", initial=initial).fit(starts=2)
+        row = fit.summary().loc["y_ar[1]"]
+        misses[initial] = abs(row["estimate"] - 0.6) / row["se"]
+    assert misses[None] < 3 < 10 < misses["stationary"]
