@@ -17,6 +17,7 @@ from pymc_nhms.distributions.arguments import (
     as_presample,
     sequence_starts,
 )
+from pymc_nhms.distributions.fitted_start import default_law, estimated_law
 from pymc_nhms.distributions.graphs import current_shape, current_value
 from pymc_nhms.distributions.observations import check_observed, count_restarts, widened_dtype
 from pymc_nhms.distributions.probabilities import as_logits, original_logits
@@ -112,9 +113,9 @@ def build(
     if initial is None and not may_restart:
         initial = np.eye(regimes)[0]  # the stationary law would start it at its end
     elif initial is None:
-        initial = laws.default_law(name, traced, regimes, observed, starts, restarts)
+        initial = default_law(name, traced, regimes, observed, inputs, restarts)
     elif name is not None and isinstance(initial, str) and initial == "estimated":
-        initial = laws.estimated_law(name, regimes)
+        initial = estimated_law(name, regimes)
     rule, first = laws.initial_rule(initial, arguments, regimes, current_shape(starts)[0])
 
     # Logits may lie behind a named variable, which only the finished model's graph lets us see.

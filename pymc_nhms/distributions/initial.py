@@ -1,12 +1,9 @@
 """The law of the regime on a chain's first row."""
 
-import logging
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
@@ -15,30 +12,23 @@ from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.type import discrete_dtypes
-from scipy.sparse.csgraph import connected_components
 
 from pymc_nhms.distributions.arguments import agree
 from pymc_nhms.distributions.graphs import (
     NUMPY_MODE,
     current_shape,
-    current_value,
-    entries_read,
     hoist_checks,
     is_distribution,
 )
 from pymc_nhms.distributions.probabilities import as_logits
-from pymc_nhms.distributions.process import Process, Step
+from pymc_nhms.distributions.process import Process
 from pymc_nhms.distributions.series import Series
+from pymc_nhms.distributions.starting import is_irreducible
 from pymc_nhms.distributions.timelast import over_time
 from pymc_nhms.kernels.starts import GIVEN, STATIONARY
 from pymc_nhms.ops import start_laws
 
-# An autoregression that starts this often gets a fitted law: the stationary one would bias it.
-MANY_STARTS = 30
-SHORT_SEQUENCE = 100
 _PROBES = 100
-
-_log = logging.getLogger("pymc.nhms")
 
 
 def first_logits(
@@ -117,7 +107,7 @@ def can_recur(logits: TensorVariable) -> bool:
                 allowed = allowed | function(*map(probe, shapes, (v.dtype for v in unknown)))
             except (ValueError, IndexError):  # values that the user's graph refuses
                 continue
-        if connected_components(allowed, connection="strong")[0] == 1:
+        if is_irreducible(allowed):
             return True
     return not allowed.any()
 
@@ -125,53 +115,3 @@ def can_recur(logits: TensorVariable) -> bool:
 def _is_argument(variable: Variable) -> bool:
     fixed = isinstance(variable, Constant | SharedVariable)
     return variable.owner is None and not fixed
-
-
-def default_law(
-    name: str | None,
-    step: Step,
-    regimes: int,
-    observed: TensorVariable | None,
-    starts: TensorVariable,
-    restarts: int,
-) -> str | Callable:
-    """Return "stationary", or a fitted logit for an autoregression that starts many times."""
-    if name is None or observed is None or regimes == 1 or not step.reads_past:
-        return "stationary"
-    values, first_rows = current_value(observed), current_value(starts)
-    if values is None or first_rows is None:
-        return "stationary"
-    is_short = np.diff(first_rows, append=len(values)) < SHORT_SEQUENCE
-    if (count := restarts + (is_short.mean() >= 0.5) * len(is_short)) < MANY_STARTS:
-        return "stationary"
-    _log.info("%s: %d starts get a fitted logit in the lags, %s_initial_coef.", name, count, name)
-    return _fitted_logit(name, step, regimes, values)
-
-
-def estimated_law(name: str, regimes: int) -> TensorVariable:
-    """Add a flat Dirichlet variable to the model in context."""
-    return pm.Dirichlet(f"{name}_initial", np.ones(regimes), dims=_regime_dims(regimes))
-
-
-def _fitted_logit(name: str, step: Step, regimes: int, observed: np.ndarray) -> Callable:
-    """Add the coefficients of a logit in the standardised lags to the model; return its law."""
-    read = entries_read([step.emission, step.logits], step.arguments[0])
-    centre, spread = (
-        np.broadcast_to(f(observed, axis=0), read.shape)[read] for f in (np.nanmean, np.nanstd)
-    )
-    dims = _regime_dims(regimes)
-    coefs = pm.ZeroSumNormal(
-        f"{name}_initial_coef", sigma=2.5, shape=(1 + len(centre), regimes),
-        dims=dims and (f"{name}_initial_term", *dims),
-    )  # fmt: skip
-
-    def law(past: TensorVariable, *_: TensorVariable) -> TensorVariable:
-        terms = (past[read.nonzero()] - centre) / np.where(spread > 0, spread, 1.0)
-        return pt.special.softmax(coefs[0] + (terms[:, None] * coefs[1:]).sum(axis=0), axis=-1)
-
-    return law
-
-
-def _regime_dims(regimes: int) -> tuple[str] | None:
-    """Name the regimes' axis if the model does, so that ``align_regimes`` renumbers it too."""
-    return ("regime",) if len(pm.modelcontext(None).coords.get("regime") or ()) == regimes else None

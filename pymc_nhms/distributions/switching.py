@@ -56,8 +56,8 @@ class MarkovSwitching(_Switching):
         ``"uniform"``, ``"estimated"`` (adds the flat Dirichlet variable ``<name>_initial``),
         probabilities, or a function that takes ``step``'s arguments and returns them. An integer
         is the regime one step earlier. By default it is the stationary law, with two exceptions:
-        regime 0 for a chain that is not irreducible, and a logit in the lags (adds
-        ``<name>_initial_coef``) for an autoregression that starts 30 times or more.
+        regime 0 for a chain that is not irreducible, and a fitted logit (adds
+        ``<name>_initial_coef``) for 30 or more restarts, or short sequences of an autoregression.
     steps : int, optional
         T, where neither ``observed``, ``dims``, ``shape`` nor a per-step argument gives it.
     observed : (T, ...) array, optional

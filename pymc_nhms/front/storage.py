@@ -15,6 +15,7 @@ from pymc_nhms.front.posterior import Posterior
 from pymc_nhms.front.result import Result
 from pymc_nhms.front.saving import container, description
 from pymc_nhms.front.saving.arrays import pack, pack_dataset, safe_name, unpack, unpack_dataset
+from pymc_nhms.front.saving.migration import migrate
 from pymc_nhms.front.saving.plain import decode, encode
 from pymc_nhms.model.component import Component
 from pymc_nhms.optimise.optimum import Optimum, Search
@@ -89,6 +90,7 @@ def load(path: str | os.PathLike, classes: Iterable[type[Component]] = ()) -> An
 
 def _restore(groups: Mapping[str, xr.Dataset], classes: Iterable[type]) -> Result:
     header = json.loads(groups["/"].attrs["description"])
+    migrate(header, groups["/"].attrs["format"])
     recipes = header["recipes"]
     tables = {
         name: description.build_table(unpack(groups[f"/{name}"], recipes[name]), labels)

@@ -60,7 +60,8 @@ class _Surface:
 def judged(likelihood: Likelihood, found: Optimum, smoothed: np.ndarray) -> Optimum:
     """Return ``found`` with its status, given the smoothed probabilities there."""
     rows = verdict.regime_rows(likelihood, smoothed)
-    problem, excusable = verdict.collapse(likelihood.problem.spec, found.coefs, rows)
+    values = verdict.spread_values(likelihood.problem, smoothed)
+    problem, excusable = verdict.collapse(likelihood.problem.spec, found.coefs, rows, values)
     if problem:
         return replace(found, status=COLLAPSED, problem=problem, excusable=excusable)
     problem = verdict.threshold_limit(likelihood, found.coefs, float(likelihood.terms.sum()), rows)

@@ -61,7 +61,7 @@ def em_step(complete: CompleteData, coefs: np.ndarray, basis: np.ndarray) -> np.
 class Ascent:
     """EM steps, extrapolated by SQUAREM (Varadhan and Roland, 2008).
 
-    An iteration takes two steps, leaps along their path and takes a third. It keeps the result only
+    A cycle takes two steps, leaps along their path and takes a third. It keeps the result only
     if that beats the two steps alone.
     """
 
@@ -78,7 +78,7 @@ class Ascent:
         tolerance: float,
         max_iter: int,
     ) -> tuple[np.ndarray, int]:
-        """Return the move from ``origin`` along ``basis``, and the iterations that it took."""
+        """Return the move from ``origin`` along ``basis``, and the EM steps that it took."""
 
         def step(move: np.ndarray) -> np.ndarray:
             return em_step(self.complete, origin + basis @ move, basis)
@@ -88,13 +88,15 @@ class Ascent:
             slope = np.abs(rise @ basis).max()
             return (value if np.isfinite(value + slope) else -np.inf), slope, move
 
-        move = np.zeros(basis.shape[1])
-        for used in range(1, max_iter + 1):
+        move, used = np.zeros(basis.shape[1]), 0
+        while used < max_iter:
             first = step(move)
-            second = step(move + first)
+            second = step(move + first) if used + 1 < max_iter else np.zeros_like(move)
             best, bend = rated(move + first + second), second - first
+            used = min(used + 2, max_iter)
             reach = min(np.linalg.norm(first) / np.linalg.norm(bend), self.longest)
-            if reach > 1:
+            if reach > 1 and used < max_iter:
+                used += 1
                 leap = move + 2 * reach * first + reach**2 * bend
                 landed = rated(leap + step(leap))
                 if landed[0] < best[0]:

@@ -3,11 +3,8 @@
 import numpy as np
 
 from pymc_nhms.inference.verdict import relative_spreads
-from pymc_nhms.model.families.estimates import weighted_moments
 from pymc_nhms.model.problem import Problem
-
-# Levels this many standard errors apart can be told apart.
-_APART = 3.0
+from pymc_nhms.optimise.numbering import order_by_level
 
 
 def regime_order(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
@@ -31,15 +28,8 @@ def regime_order(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> n
 def _by_level(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
     spec = problem.spec
     y, observed = (array[0, 0] for array in problem.responses[0])
-    weights = spec.by_regime(smoothed) * observed
-    rows = np.maximum(weights.sum(axis=1), 1e-12)
-    level, scale = weighted_moments(spec.emissions[0].component.level(y), weights / rows[:, None])
-    order, spreads = np.argsort(level, kind="stable"), relative_spreads(spec, coefs)
-    if spreads.size and not spec.emissions[0].blocks[0].is_constant:
-        # What the terms explain is no noise in the level.
-        scale = np.minimum(scale, spreads[:, 0] * y[observed].std())
-    variance = (scale**2 / rows)[order]
-    is_apart = np.diff(level[order]) > _APART * np.sqrt(variance[1:] + variance[:-1])
-    # A shared scale leaves the order by level.
-    scale = spreads[:, 0].round(9) if spreads.size else np.zeros(spec.regimes)
-    return order[np.lexsort((scale[order], np.cumsum([0, *is_apart])))]
+    first, spreads = spec.emissions[0], relative_spreads(spec, coefs)
+    own = spreads[:, 0] if spreads.size else np.zeros(spec.regimes)
+    has_terms = spreads.size and not first.blocks[0].is_constant
+    noise = own * y[observed].std() if has_terms else np.inf
+    return order_by_level(first.component.level(y), spec.by_regime(smoothed) * observed, own, noise)

@@ -63,11 +63,12 @@ class _Attempts(Attempts):
 
     def fresh(self, number: int, rng: np.random.Generator) -> np.ndarray:
         self._starts.rng = rng
-        return self._starts.fresh(number)
+        return self._starts.from_weights(self._starts.fresh(number))
 
     def near(self, guide: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         self._starts.rng = rng
-        return self._starts.near(self._likelihood.smoothed(guide))
+        chances = self.problem.spec.by_regime(self._likelihood.smoothed(guide))
+        return self._starts.from_weights(self._starts.near(chances))
 
     def alike(self) -> np.ndarray:
         self._starts.rng = np.random.default_rng(self.seed)

@@ -19,6 +19,16 @@ def regime_rows(likelihood: Likelihood, smoothed: np.ndarray) -> np.ndarray:
     return problem.spec.by_regime(smoothed @ problem.steps.scored)
 
 
+def spread_values(problem: Problem, smoothed: np.ndarray) -> np.ndarray:
+    """Return the expected number of values (K, n) behind each of :func:`relative_spreads`."""
+    counts = [np.empty((problem.spec.regimes, 0))]
+    for part, (y, observed) in zip(problem.spec.emissions, problem.responses, strict=True):
+        if _pooled_spread(part) is not None:
+            telling = (observed & part.component.shows_spread(y))[0]
+            counts.append(problem.spec.by_regime(smoothed @ telling.T))
+    return np.concatenate(counts, axis=1)
+
+
 def relative_spreads(spec: Specification, coefs: np.ndarray) -> np.ndarray:
     """Return the widths (K, n) of the responses that have one, relative to all their data."""
     parts, spreads = spec.layout.split(coefs), [np.empty((spec.regimes, 0))]
@@ -51,9 +61,11 @@ def own_parameters(spec: Specification) -> np.ndarray:
     return most
 
 
-def collapse(spec: Specification, coefs: np.ndarray, rows: np.ndarray) -> tuple[str, bool]:
+def collapse(
+    spec: Specification, coefs: np.ndarray, rows: np.ndarray, values: np.ndarray | None = None
+) -> tuple[str, bool]:
     """Say how a regime has collapsed ("" if none has), and whether a great gain could excuse it."""
-    return rules.collapse(relative_spreads(spec, coefs), rows, own_parameters(spec))
+    return rules.collapse(relative_spreads(spec, coefs), rows, own_parameters(spec), values)
 
 
 def _crossing_logits(

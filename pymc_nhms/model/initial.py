@@ -6,9 +6,8 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
-from pymc_nhms.distributions.initial import MANY_STARTS, SHORT_SEQUENCE
+from pymc_nhms.distributions.starting import DefaultLaw, default_for, is_irreducible, mostly_short
 from pymc_nhms.kernels.starts import GIVEN, STATIONARY
 from pymc_nhms.model.blocks import REGIME, Block, SimplexBlock
 from pymc_nhms.model.component import Context, Part
@@ -18,8 +17,6 @@ from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
 
 _CHOICES = "'stationary', 'estimated', 'uniform', a vector, a regime's number or a formula '~ x'"
-# With fewer, a logit in the covariates would fit the starts' noise.
-_STARTS_PER_PARAMETER = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +32,8 @@ class Initial:
     law: np.ndarray | None = None
     formula: Formula | None = None
     is_default: bool = False
+    #: What the default came to. A saved model brings its own, which holds whatever the rule is now.
+    settled: DefaultLaw | None = None
     block: Block | None = None
 
     def first_inputs(self, transition: Transition) -> Inputs:
@@ -75,40 +74,33 @@ class Initial:
             )
 
     def _for_many_starts(self, regimes: int, table: Table, needs: Needs, steps: Steps) -> "Initial":
-        """Fit the law of the starts, where the stationary one would bias the estimates.
-
-        That ignores what the lags say of the regime, and supposes that covariates had stood still.
-        """
-        lags = needs.feedback(needs.step_inputs)
-        restarts = steps.restarts(table)
-        is_short = table.lengths < SHORT_SEQUENCE
-        mostly_short = bool(lags) and is_short.mean() >= 0.5
-        count = len(restarts) if mostly_short else restarts.sum()
-        if not (lags or needs.later) or count < MANY_STARTS:
-            return self
+        """Fit the law of the starts, where the stationary one would bias the estimates."""
+        lags, restarts = needs.feedback(needs.step_inputs), steps.restarts(table)
+        everywhere = bool(lags) and mostly_short(table.lengths)
+        count = len(restarts) if everywhere else restarts.sum()
+        is_at_risk = bool(lags or needs.later)
         if needs.memory:
             # The chain starts on the earliest of the rows that are conditioned on.
             lags = frozenset((f.responses[0], 0) for f in needs.families if f.memory)
         numbers = {pair for pair in needs.later if isinstance(table.columns[pair[0]], np.ndarray)}
-        has_room = count >= _STARTS_PER_PARAMETER * (regimes - 1) * (1 + len(lags | numbers))
-        terms = spelt(lags | numbers if has_room else lags, " + ")
+        settled = self.settled or default_for(count * is_at_risk, regimes, len(lags | numbers))
+        if not settled.is_fitted:
+            return replace(self, settled=settled)
+        terms = spelt(lags | numbers if settled.has_covariates else lags, " + ")
         law = f"logit in {terms}" if terms else "law"
-        where = "at every start" if mostly_short else "after each gap, and stationary at first"
+        where = "at every start" if everywhere else "after each gap, and stationary at first"
         return Initial(
             f"a fitted {law} {where} ({count} starts)",
-            GIVEN if mostly_short else STATIONARY,
+            GIVEN if everywhere else STATIONARY,
             GIVEN,
             formula=parse_formula(terms or "~ 1"),
+            settled=settled,
         )
-
-
-def is_irreducible(allowed: np.ndarray) -> bool:
-    """Tell whether the ``allowed`` moves (K, K) lead from every regime to every other."""
-    return bool(allowed.all()) or connected_components(allowed, connection="strong")[0] == 1
 
 
 def choose_initial(choice: Any, regimes: int, transition: Transition, can_recur: bool) -> Initial:
     """Interpret ``initial=``."""
+    settled, choice = (choice, None) if isinstance(choice, DefaultLaw) else (None, choice)
     if not transition.is_hidden:
         if choice is not None:
             raise ValueError(f"{type(transition).__name__} leaves no initial law to choose.")
@@ -119,7 +111,9 @@ def choose_initial(choice: Any, regimes: int, transition: Transition, can_recur:
     if choice is None or (isinstance(choice, str) and choice == "stationary"):
         if not can_recur:
             raise ValueError("initial='stationary' needs a chain in which every regime can recur.")
-        return Initial("stationary", STATIONARY, STATIONARY, is_default=choice is None)
+        return Initial(
+            "stationary", STATIONARY, STATIONARY, is_default=choice is None, settled=settled
+        )
     if isinstance(choice, str):
         if choice == "uniform":
             return _given(choice, law=np.full(regimes, 1 / regimes))

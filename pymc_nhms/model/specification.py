@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from pymc_nhms.distributions.chains import by_regime
+from pymc_nhms.distributions.starting import is_irreducible
 from pymc_nhms.limits import MAX_STATES, check_array, check_count
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Component, Context, Part
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.formulas import INTERCEPT, lagged, spelt
-from pymc_nhms.model.initial import Initial, choose_initial, is_irreducible
+from pymc_nhms.model.initial import Initial, choose_initial
 from pymc_nhms.model.layout import Layout
 from pymc_nhms.model.parameters import aligned
 from pymc_nhms.model.steps import Needs, Steps, plan_steps
@@ -158,6 +159,8 @@ def specify(
         names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
         columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
         table = columns.read(source)
+        if table is not source:
+            check_scales(table)
         spec, steps = _laid_out(
             table, regimes, regimes**remembered, columns, needs, transition, start
         )
@@ -179,7 +182,6 @@ def _laid_out(
     transition: Transition,
     start: Initial,
 ) -> tuple[Specification, Steps]:
-    check_scales(table)
     families = [family.fitted_to(table) for family in needs.families]
     needs = replace(needs, families=families)
     steps = checked_steps(table, needs)

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
-from pymc_nhms.optimise.optimum import COLLAPSED, THRESHOLD_LIMIT, Optimum
+from pymc_nhms.optimise.optimum import COLLAPSED, STALLED, THRESHOLD_LIMIT, Optimum
 from pymc_nhms.threads import one_blas_thread
 
 # Tolerances bound the gradient per standard error; about half their square is left to gain.
@@ -80,7 +80,7 @@ def climb_surface(
             rounds += 1
     if found.converged or found.problem:
         return found
-    reason = f"{OUT_OF_ITERATIONS}={max_iter}" if left <= 0 else "no step raises the likelihood"
+    reason = f"{OUT_OF_ITERATIONS}={max_iter}" if left <= 0 else STALLED
     return replace(found, problem=f"{reason} while the gradient is still {slope:.2g}")
 
 

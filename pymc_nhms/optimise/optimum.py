@@ -7,6 +7,8 @@ import numpy as np
 
 REGULAR, THRESHOLD_LIMIT, COLLAPSED = "regular", "threshold limit", "collapsed"
 
+STALLED = "no step raises the likelihood"
+
 # A rough climb toward a probability of zero can stop this far short.
 SAME_OPTIMUM = 0.02
 # What a climb must gain over the best regular optimum to be chosen in its place.
@@ -57,7 +59,9 @@ def choose(optima: list[Optimum], baseline: float = -np.inf) -> Optimum:
     def best(candidates: Iterator[Optimum]) -> Optimum | None:
         return max(candidates, key=lambda optimum: optimum.value, default=None)
 
-    chosen = best(o for o in optima if o.status == REGULAR)
+    regular = [o for o in optima if o.status == REGULAR]
+    # A climb that stalls while still steep is mostly on its way into a collapse.
+    chosen = best(o for o in regular if not o.problem.startswith(STALLED)) or best(iter(regular))
     limit = best(o for o in optima if o.status == THRESHOLD_LIMIT)
     if chosen is None or (limit is not None and limit.value > chosen.value + THRESHOLD_MARGIN):
         chosen = limit

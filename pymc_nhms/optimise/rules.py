@@ -11,11 +11,14 @@ _UNDECIDED = 2.0  # a logit, on either side of 0
 _FEWEST_UNDECIDED = 3
 
 
-def collapse(spreads: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> tuple[str, bool]:
+def collapse(
+    spreads: np.ndarray, rows: np.ndarray, parameters: np.ndarray, values: np.ndarray | None = None
+) -> tuple[str, bool]:
     """Say how a regime has collapsed ("" if none has), and whether a great gain could excuse it.
 
     ``spreads`` (K, n) are the widths of n responses, relative to their data. Each regime has
-    ``rows`` expected rows, and spends ``parameters`` of its own on one response.
+    ``rows`` expected rows, and spends ``parameters`` of its own on one response. Where some rows
+    say nothing of a width, as dry days and missing values do, ``values`` (K, n) counts the others.
     """
     vanished = ~(spreads >= VANISHED).all(axis=1)
     if vanished.any():
@@ -25,11 +28,10 @@ def collapse(spreads: np.ndarray, rows: np.ndarray, parameters: np.ndarray) -> t
     if starved.any():
         k = starved.argmax()
         return f"regime {k} has {rows[k]:.1f} rows for its {parameters[k]:g} parameters", False
-    is_narrow = (spreads < NARROW * spreads.max(axis=0, initial=0)).any(axis=1)
-    suspect = is_narrow & (rows < ROWS_FOR_NARROW * parameters)
-    if suspect.any():
-        k = suspect.argmax()
-        return f"regime {k} is very narrow and has only {rows[k]:.1f} rows", True
+    values = np.broadcast_to(rows[:, None], spreads.shape) if values is None else values
+    is_narrow = spreads < NARROW * spreads.max(axis=0, initial=0)
+    for k, response in np.argwhere(is_narrow & (values < ROWS_FOR_NARROW * parameters[:, None])):
+        return f"regime {k} is very narrow and has only {values[k, response]:.1f} rows", True
     return "", False
 
 

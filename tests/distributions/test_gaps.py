@@ -201,3 +201,36 @@ def test_a_fifth_missing_leaves_the_transition_slope_unbiased(lynx_fit):
         return abs(slope["estimate"] - truth["transition_coef"][0, 1]) / slope["se"]
 
     assert error(None) < 3 < error("stationary")
+
+
+@pytest.mark.parametrize(("gaps", "terms"), [(30, 1), (60, 2)])
+def test_restarts_after_a_lost_covariate_read_it_if_they_are_many(gaps, terms):
+    x = np.r_[np.tile([0.5, np.nan, -1.0, 2.0], gaps), 1.0]
+    with pm.Model() as model:
+        SwitchingAR(
+            "y", [[0.0], [1.0]], 1.0, np.ones((2, 4)), observed=np.arange(len(x)) % 3 / 2,
+            transition_covariates=np.c_[np.ones(len(x)), x, 2 * x],
+        )  # fmt: skip
+    assert model["y_initial_coef"].type.shape == (terms, 2)
+
+
+@pytest.mark.slow
+def test_a_fifth_of_a_covariate_missing_leaves_its_slope_unbiased():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=30_000)
+    regime = np.zeros(len(x), int)
+    for t, chance in enumerate(rng.random(len(x))):
+        slope = -0.8 if regime[t - 1] else 0.8
+        regime[t] = regime[t - 1] ^ (chance < expit(-2 + slope * x[t]))
+    y, x[rng.random(len(x)) < 0.2] = rng.normal(2.0 * regime), np.nan
+
+    def error(initial):
+        with pm.Model() as model:
+            means, moves = pm.Normal("means", [[0], [2]]), pm.Normal("moves", shape=(2, 2))
+            SwitchingAR(
+                "y", means, 1.0, moves, transition_covariates=x, initial=initial, observed=y
+            )
+        slope = nhms.find_mle(model, starts=1).summary().loc["moves[0, 1]"]
+        return abs(slope["estimate"] - 0.8) / slope["se"]
+
+    assert error(None) < 3 < error("stationary")

@@ -55,7 +55,7 @@ def test_default_starts_leave_the_saddle_of_equal_regimes():
 def test_unidentified_model_is_reported():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("a", 1) * pm.Normal("b", 1), pm.HalfNormal("sigma"), observed=Y)
-    with pytest.warns(FitWarning, match="the data do not identify a, b"):
+    with pytest.warns(FitWarning, match="cannot tell a, b apart"):
         table = find_mle(model, starts=1).summary()
     assert list(table["note"]) == ["the likelihood is flat here"] * 2 + [""]
     assert table["se"]["sigma"] == pytest.approx(Y.std() / 10, rel=1e-4)

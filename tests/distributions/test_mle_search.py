@@ -146,6 +146,30 @@ def test_threshold_shared_by_two_moves_is_called_one():
         nhms.find_mle(model, start={"coefs": [[0, 0], [8, 0], [16, 0]]})
 
 
+def test_spike_on_two_wet_days_at_one_station_is_a_collapse():
+    rng = np.random.default_rng(0)
+    is_wet = np.arange(200) // 50 % 2 == 1
+    y = rng.gamma(2, 4, (200, 2)) * (rng.random((200, 2)) < np.c_[0.9 * is_wet, 0.3 + 0.6 * is_wet])
+    y[[20, 120], 0] = 3.0, 3.1
+    with pm.Model() as model:
+        mu, sigma = (pm.HalfNormal(name, 8, shape=(2, 2)) for name in ("mu", "sigma"))
+        emission = pm.HurdleGamma.dist(pm.Beta("psi", 1, 1, shape=(2, 2)), mu=mu, sigma=sigma)
+        nhms.HiddenMarkov("y", emission, dirichlet(2), observed=y)
+    start = {
+        "mu": [[3.05, 8], [8, 8]],
+        "sigma": [[0.05, 6], [6, 6]],
+        "psi": [[0.02, 0.3], [0.9, 0.9]],
+    }
+    with pytest.warns(nhms.FitWarning, match="regime 0 is very narrow and has only 2.0 rows"):
+        nhms.find_mle(model, start=start | {"matrix": [[0.98, 0.02], [0.02, 0.98]]})
+
+    # Where regime 0 is always dry, its amounts have no estimate, and that is no fault.
+    dry = nhms.find_mle(
+        model, start=start | {"psi": [[1e-9, 0.3], [0.9, 0.9]], "mu": [[1, 8], [8, 8]]}
+    )
+    assert dry.summary()["note"]["mu[0, 0]"] == "the likelihood is flat here"
+
+
 def test_too_many_regimes_for_rounded_values(plain):
     mle = nhms.find_mle(hidden(plain["y"][:30].round(), 4), starts=12)
     assert mle.optima["starts"].sum() + mle.failed_starts == 12

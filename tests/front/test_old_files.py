@@ -8,14 +8,24 @@ import pytest
 
 import pymc_nhms as nhms
 
-FOLDER = Path(__file__).parent / "format_1"
+FOLDER = Path(__file__).parent
 #: What each result answered just before it was saved.
-EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))
+EXPECTED = {
+    f"{path.parent.name}/{name}.nc": answers
+    for path in sorted(FOLDER.glob("format_*/expected.json"))
+    for name, answers in json.loads(path.read_text(encoding="utf-8")).items()
+}
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_file_of_format_1_answers_as_it_did(name):
-    result, expected = nhms.load(FOLDER / f"{name}.nc"), EXPECTED[name]
+def test_a_file_answers_as_it_did_and_saves_again(name, tmp_path):
+    nhms.load(FOLDER / name).save(tmp_path / "again.nc")
+    for path in FOLDER / name, tmp_path / "again.nc":
+        check_answers(nhms.load(path), EXPECTED[name])
+
+
+def check_answers(result, expected):
+    assert set(result.params) == set(expected["params"])
     assert [type(result).__name__, result.method, result.n_obs] == expected["kind"]
     for variable, values in expected["params"].items():
         np.testing.assert_allclose(result.params[variable], values, rtol=1e-9)
@@ -26,6 +36,6 @@ def test_a_file_of_format_1_answers_as_it_did(name):
 
 
 def test_the_lynx_file_has_both_optima():
-    optima = nhms.load(FOLDER / "lynx.nc").optima.loglik
+    optima = nhms.load(FOLDER / "format_1/lynx.nc").optima.loglik
     assert optima[0] == pytest.approx(28.426, abs=1e-3)
     assert np.isclose(optima, 27.426, atol=1e-3).any()

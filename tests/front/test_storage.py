@@ -46,7 +46,7 @@ def round_trip(fit, path, **options):
     return loaded
 
 
-def seal(path, content, format=1):
+def seal(path, content, format=2):
     digest = hashlib.sha256(content).hexdigest()
     path.write_bytes(content + f"\npymc_nhms format {format:04d} sha256 {digest}\n".encode())
 
@@ -296,8 +296,8 @@ def test_paths_that_cannot_be_used(lynx_fit, tmp_path):
 
 
 def test_foreign_and_newer_files(lynx_fit, saved):
-    seal(saved, saved.read_bytes()[:-SEAL], format=2)
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+    seal(saved, saved.read_bytes()[:-SEAL], format=3)
+    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
         nhms.load(saved)
     for write in (lynx_fit.params.to_netcdf, lynx_fit.summary().to_pickle):
         write(saved)

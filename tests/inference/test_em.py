@@ -41,7 +41,8 @@ def build(name, data=None):
 def test_no_step_falls(name):
     problem = build(name)._problem
     complete, likelihood, layout = CompleteData(problem), Likelihood(problem), problem.spec.layout
-    coefs = layout.constrained(Starts(problem, np.random.default_rng(0)).fresh(0))
+    starts = Starts(problem, np.random.default_rng(0))
+    coefs = layout.constrained(starts.from_weights(starts.fresh(0)))
 
     # Fisher's identity: where the expectation is taken, both have the same gradient.
     loglik, chances = complete.expect(complete.log_weights(coefs))

@@ -9,6 +9,8 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import pymc_nhms as nhms
+from pymc_nhms.inference.climb import climb
+from pymc_nhms.model.likelihood import Likelihood
 
 LYNX_BEST = 28.426
 
@@ -114,10 +116,11 @@ def test_too_many_regimes_give_no_nan(plain, rounded):
     assert not missing.any() or (fit.summary().note[missing] != "").all()
 
 
-def test_running_out_of_iterations_is_reported(lynx_model, plain):
+@pytest.mark.parametrize("method", ["mle", "em", "map"])
+def test_running_out_of_iterations_is_reported(lynx_model, plain, method):
     for model in lynx_model, model_of(plain):
         with pytest.warns(nhms.FitWarning, match="max_iter=2"):
-            assert not model.fit(max_iter=2).converged
+            assert not model.fit(method, max_iter=2).converged
 
 
 def test_an_exact_threshold_is_called_one(plain):
@@ -204,3 +207,15 @@ def test_a_threshold_shared_by_two_moves_is_called_one():
     data = {"y": rng.normal(8.0 * np.array(regimes)), "z": z}
     with pytest.warns(nhms.FitWarning, match="leaving regime 0 run to infinity"):
         assert model_of(data, regimes=3, transition="~ z").fit().status == "threshold limit"
+
+
+@pytest.mark.slow
+def test_a_spike_on_two_wet_days_of_a_dry_regime_is_a_collapse():
+    rng = np.random.default_rng(0)
+    is_wet = np.arange(200) // 50 % 2 == 1
+    y = rng.gamma(2, 4, 200) * (is_wet & (rng.random(200) < 0.9))
+    y[[20, 120]] = 3.0, 3.1
+    model = nhms.Model({"y": y}, regimes=2, emission=nhms.HurdleGamma("y ~ 1"))
+    start = {"y_mu": [3.05, 8], "y_sigma": [0.05, 6], "y_psi": [0.02, 0.9], "transition": 0.5}
+    found = climb(Likelihood(model._problem), model.at(start)._coefs)
+    assert found.problem.startswith("regime 0 is very narrow and has only 2.0 rows")

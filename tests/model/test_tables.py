@@ -186,8 +186,8 @@ def test_an_empty_last_column_alone_is_no_misreading(plain):
 def test_a_level_that_looks_like_a_missing_value_can_be_kept(plain):
     expected = at(plain.assign(x=plain["truth"])).loglik
     assert at(plain.assign(x=plain["truth"].map({0: "+", 1: "-"}))).loglik == expected
-    unsure = plain.assign(x=plain["truth"].map({0: "?", 1: "yes"}))
-    assert at(unsure, "y ~ lag(y, 1) + C(x)").loglik == expected
+    unsure = plain.assign(x=plain["truth"].map({0: "?", 1: "yes"}).astype("category"))
+    assert at(unsure).loglik == expected
 
 
 @pytest.mark.parametrize(
@@ -232,10 +232,14 @@ def test_a_level_that_looks_like_a_missing_value_can_be_kept(plain):
             {"time": "index"},
             "index_col=False",
         ),
-        (lambda d: d.assign(x=np.resize(["clay", "sand", "."], 200)), {}, "'x' has the level '.'"),
+        (lambda d: d.assign(x=np.resize(["clay", "sand", "."], 200)), {}, "'x' holds '.'"),
         (lambda d: d.assign(x=np.resize(["a", "b", "#REF!"], 200)), {}, "'x' .* code for missing"),
         (lambda d: d.assign(t=d.index.astype(str)), {"time": "t"}, "'t' holds"),
-        (lambda d: d.assign(x=["?", "-", "n/a", *d.truth[3:].astype(str)]), {}, "'x' holds text"),
+        (
+            lambda d: d.assign(x=["?", "-", "n/a", *d.truth[3:].astype(str)]),
+            {},
+            "'x' holds '-', which looks",
+        ),
         (lambda d: d.assign(x=d.x.mask(d.index == 7, 1.7e308)), {}, "'x' .* too large.* row 7"),
         (lambda d: d.assign(y=d.y * 1e200), {}, "'y' .* too large.* Rescale"),
         (lambda d: d.assign(y=d.y * 1e-200), {}, "'y' .* too small.* Rescale"),

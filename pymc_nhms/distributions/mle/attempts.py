@@ -82,7 +82,10 @@ class ModelAttempts(Attempts):
         """
         best, *others = found.optima
         chains = [chain.at(best.coefs) for chain in self.target.chains]
-        orders = list(map(standard_order, self.target.chains, chains))
+        orders = [
+            standard_order(h, best.coefs, c)
+            for h, c in zip(self.target.chains, chains, strict=True)
+        ]
         if best.problem or all((np.diff(order) > 0).all() for order in orders):
             return found
         objective = self.complete.given(list(map(counts_in_order, chains, orders)))

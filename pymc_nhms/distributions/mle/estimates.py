@@ -8,11 +8,14 @@ import xarray as xr
 
 from pymc_nhms.distributions.mle.attempts import ModelAttempts
 from pymc_nhms.distributions.mle.entries import Entries
+from pymc_nhms.distributions.mle.surface import ModelSurface
 from pymc_nhms.optimise.covariance import NUDGE, Covariance, information
 from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum, Search
 
 # A climb toward a boundary stops where about this much curvature is left.
 _FLAT = 1e-4
+# Along an axis that is one standard error long, the curvature is about 1.
+_CURVED = 0.5
 # A curvature below this is no rounding: the likelihood rises on both sides.
 _SADDLE = -1e-2
 # An entry is on a boundary once it moves this much less than it does in the middle.
@@ -111,18 +114,31 @@ def _standard_errors(
     """Return them, a note on each that is missing, and what the curvature shows to be wrong."""
     surface, frame = attempts.surface, attempts.frame
     axes = (frame.basis * surface.sizes(point, *surface.evaluate(point))).T
-    curvature = information(lambda at: surface.evaluate(at)[1], point, axes)
+    curvature = np.nan_to_num(information(lambda at: surface.evaluate(at)[1], point, axes))
     errors = Covariance.of(point, axes, curvature, [], _FLAT).standard_errors(entries.many)
     usual = entries.movement(frame.centre, NUDGE * frame.basis.T)
     is_edge = entries.movement(point, NUDGE * frame.basis.T) < _STILL * usual
     is_held = entries.are_moved(point, np.array(frame.held), frame.basis.T)
     notes = np.select([is_held, ~np.isnan(errors), is_edge], [_HELD, "", _BOUNDARY], _NO_PEAK)
     errors[is_held] = np.nan
-    # A move that never happens leaves its logits flat, and the fit sound.
-    loose = entries.labels[(notes == _NO_PEAK) & entries.belong_to(attempts.target.emitting)]
-    problem = ""
-    if len(loose):
-        problem = f"the data do not identify {', '.join(loose[:8])}, or it ran to a limit"
-    elif np.linalg.eigvalsh(np.nan_to_num(curvature)).min(initial=0) < _SADDLE:
-        problem = "it stopped at a saddle. Pass another start=, or more starts="
-    return errors, notes, problem
+    if len(loose := _on_a_ridge(attempts, entries, point, notes == _NO_PEAK)):
+        return errors, notes, f"the data cannot tell {', '.join(loose[:8])} apart"
+    is_curved = np.abs(curvature.diagonal()) > _CURVED
+    if np.linalg.eigvalsh(curvature[np.ix_(is_curved, is_curved)]).min(initial=0) < _SADDLE:
+        return errors, notes, "it stopped at a saddle. Pass another start=, or more starts="
+    return errors, notes, ""
+
+
+def _on_a_ridge(
+    attempts: ModelAttempts, entries: Entries, point: np.ndarray, is_flat: np.ndarray
+) -> pd.Index:
+    """Return the flat entries of densities that would be sharp if the others were held.
+
+    The rest have ceased to matter, as the amounts of a regime that is always dry have. So have the
+    logits of a move that never happens. That leaves the fit sound.
+    """
+    if not (is_flat := is_flat & entries.belong_to(attempts.target.emitting)).any():
+        return entries.labels[:0]
+    alone = ModelSurface(attempts.loglik, attempts.frame.own_parts, attempts.target.rows)
+    sharp = alone.basis.T[alone.sizes(point, *alone.evaluate(point)) < _CURVED]
+    return entries.labels[is_flat & entries.are_moved(point, sharp, alone.basis.T)]

@@ -19,3 +19,9 @@ class Frame:
     basis: np.ndarray
     held: list[np.ndarray]
     stepped: list[np.ndarray]
+
+    @property
+    def own_parts(self) -> np.ndarray:
+        """The basis with each column cut down to its own parameter, which is the last it moves."""
+        is_moved = self.basis != 0
+        return self.basis * (is_moved[::-1].cumsum(axis=0)[::-1] == 1)

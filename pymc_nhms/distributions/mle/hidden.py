@@ -1,15 +1,22 @@
 """One hidden chain of any model, as arrays at any point of the parameters."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+from pymc.pytensorf import compile as compile_graph
 from pytensor.graph.basic import Apply, Variable
+from pytensor.scalar import Switch
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Sum
 from pytensor.tensor.type import discrete_dtypes
 
 from pymc_nhms.distributions.chains import ChainOfDraws, by_regime
-from pymc_nhms.distributions.graphs import current_shape
+from pymc_nhms.distributions.graphs import NUMPY_MODE, current_shape
+from pymc_nhms.distributions.support import support_of
 from pymc_nhms.distributions.variable import SwitchingRV
 from pymc_nhms.kernels.chain import Chain
+from pymc_nhms.supports import NON_NEGATIVE, POSITIVE
 
 
 class Hidden:
@@ -27,8 +34,12 @@ class Hidden:
         self._chain_of = ChainOfDraws(node, [vector])
         self.responses = math.prod(n or 1 for n in current_shape(variable)[1:])
         self.data = None if data is None else data.reshape(len(data), -1).T.astype(float)
+        self._by_entry, self.is_amount = None, False
         if isinstance(op := variable.owner.op, SwitchingRV):
             variable = op.process.graph.outputs[0]
+            self.is_amount = support_of(variable) in (POSITIVE, NON_NEGATIVE)
+            if variable.ndim - op.process.timed_emission - variable.owner.op.ndim_supp > 1:
+                self._by_entry = _entry_densities(node.inputs[0], vector)
         self.has_scale = variable.dtype not in discrete_dtypes
         self.origin = self.at(origin)
         self.states, self.steps = self.origin.log_emission.shape
@@ -51,13 +62,36 @@ class Hidden:
         density = self.origin.log_emission
         return len(density) > 1 and bool((density == density[0]).all())
 
-    def fit_of_regimes(self, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
-        """Return the regimes' chances (K, T) on the scored rows, and each one's mean log density.
+    def chances(self, chain: Chain) -> np.ndarray:
+        """Return the regimes' probabilities (K, T) on the scored rows, and 0 on the others."""
+        return by_regime(self._weights(chain), self.regimes)
 
-        That mean is minus the log of the regime's scale, plus a constant.
+    def _weights(self, chain: Chain) -> np.ndarray:
+        return chain.smoothed() * chain.log_emission.any(axis=0)  # unscored rows hold zeros
+
+    @np.errstate(all="ignore")
+    def log_widths(self, point: np.ndarray, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
+        """Return each regime's log width (K, n) in n responses, and the values behind each.
+
+        It is minus the mean log density of the regime's own values, and so is known only up to a
+        constant. For amounts it is relative to their size, and leaves the zeros out.
         """
-        density = chain.log_emission
-        weights = chain.smoothed() * density.any(axis=0)  # a row that is not scored holds zeros
-        chances = by_regime(weights, self.regimes)
-        total = by_regime((weights * np.where(weights > 0, density, 0)).sum(axis=1), self.regimes)
-        return chances, total / np.maximum(chances.sum(axis=1), 1e-300)
+        density = chain.log_emission[:, None] if self._by_entry is None else self._by_entry(point)
+        weights = self._weights(chain)[:, None] * density.any(axis=0)
+        seen = by_regime(weights.sum(axis=2), self.regimes)
+        if self.is_amount and self.data is not None and len(self.data) == density.shape[1]:
+            density, weights = density + np.log(self.data), weights * (self.data > 0)
+        values = by_regime(weights.sum(axis=2), self.regimes)
+        total = by_regime(np.where(weights > 0, weights * density, 0).sum(axis=2), self.regimes)
+        return np.log(values / seen) - total / values, values
+
+
+def _entry_densities(emission: Variable, vector: Variable) -> Callable | None:
+    """Return the function from a point to the log densities (K, n, T) that ``emission`` sums."""
+    while isinstance(op := emission.owner and emission.owner.op, Elemwise):
+        emission = emission.owner.inputs[isinstance(op.scalar_op, Switch)]
+    if not isinstance(op, Sum):
+        return None
+    entries = emission.owner.inputs[0]
+    entries = entries.reshape((entries.shape[0], -1, entries.shape[-1]))
+    return compile_graph([vector], entries, mode=NUMPY_MODE, on_unused_input="ignore")

@@ -13,16 +13,16 @@ from pymc_nhms.optimise.numbering import order_by_level
 _NORMAL_ENTROPY = np.log(2 * np.pi * np.e) / 2
 
 
-def standard_order(hidden: Hidden, chain: Chain) -> np.ndarray:
+def standard_order(hidden: Hidden, point: np.ndarray, chain: Chain) -> np.ndarray:
     """Return the regimes as the starting point has them, and if it has them alike by level."""
     if hidden.states > hidden.regimes:
         return np.arange(hidden.regimes)
-    chances, peaks = hidden.fit_of_regimes(chain)
+    chances, widths = hidden.chances(chain), hidden.log_widths(point, chain)[0][:, 0]
     y = np.zeros(hidden.steps) if hidden.data is None else hidden.data[0]
-    has_sd = hidden.has_scale and hidden.responses == 1
+    has_sd = hidden.has_scale and hidden.responses == 1 and not hidden.is_amount
     order = order_by_level(
-        np.nan_to_num(y), chances * ~np.isnan(y), -peaks * hidden.has_scale,
-        np.exp(-peaks - _NORMAL_ENTROPY) if has_sd else np.inf,
+        np.nan_to_num(y), chances * ~np.isnan(y), np.nan_to_num(widths) * hidden.has_scale,
+        np.exp(widths - _NORMAL_ENTROPY) if has_sd else np.inf,
     )  # fmt: skip
     if hidden.begins_alike:
         return order

@@ -23,10 +23,8 @@ class Inspector:
     def __init__(self, hidden: Hidden, frame: Frame) -> None:
         self.hidden, self._typical = hidden, hidden.at(frame.typical)
         own = np.zeros(hidden.regimes)
-        # The axes are mixtures of parameters, each with its own last.
-        for index in (np.flatnonzero(axis)[-1] for axis in frame.basis.T):
-            point = frame.typical.copy()
-            point[index] += 0.01 * max(abs(point[index]), 1)
+        for step in frame.own_parts.T:
+            point = frame.typical + 0.01 * step
             changes = (hidden.at(point).log_emission != self._typical.log_emission).any(axis=1)
             moved = by_regime(changes, hidden.regimes) > 0
             own += moved * (moved.sum() == 1)
@@ -35,13 +33,13 @@ class Inspector:
     def judged(self, found: Optimum) -> Optimum:
         """Return ``found`` with the status of this chain."""
         hidden, chain = self.hidden, self.hidden.at(found.coefs)
-        chances, peaks = hidden.fit_of_regimes(chain)
-        rows = chances.sum(axis=1)
-        used = (rows > 0.5) & hidden.has_scale
-        peaks = np.where(used, peaks - peaks[used].min(initial=np.inf), 0.0)
-        # A climb that never ends may be shrinking just one of several responses.
-        spreads = np.exp(-peaks / (hidden.responses if found.converged else 1))
-        fault, excusable = rules.collapse(spreads[:, None], rows, self._parameters)
+        rows = hidden.chances(chain).sum(axis=1)
+        widths, values = hidden.log_widths(found.coefs, chain)
+        used = (values > 0.5) & hidden.has_scale
+        widths = np.where(used, widths - widths.max(axis=0, where=used, initial=-np.inf), 0.0)
+        # Responses with one joint density share it, unless a climb is shrinking just one of them.
+        spreads = np.exp(widths * (widths.shape[1] / hidden.responses if found.converged else 1))
+        fault, excusable = rules.collapse(spreads, rows, self._parameters, values)
         status = COLLAPSED if fault else REGULAR
         if not fault and (fault := self._threshold_limit(chain, rows)):
             status = THRESHOLD_LIMIT

@@ -11,7 +11,7 @@ from typing import Any
 
 import xarray as xr
 
-FORMAT = 1
+FORMAT = 2
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 # Follows the HDF5 data, where NetCDF readers ignore it. HDF5 itself can crash on damaged bytes.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.distributions.starting import DefaultLaw
 from pymc_nhms.front.model import Model
 from pymc_nhms.front.saving.arrays import Array
 from pymc_nhms.front.saving.plain import decode, encode
@@ -25,6 +26,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "emission": [_describe(part.component) for part in spec.emissions],
         "transition": _describe(spec.transition.component),
         "options": {name: encode(value) for name, value in given.items() if name not in _PARTS},
+        "default_law": spec.initial.settled and spec.initial.settled._asdict(),
         "fixed": {name: encode(value) for name, value in model._fixed.items()},
         "priors": {name: encode(law.describe()) for name, law in model._priors.items()},
     }
@@ -33,14 +35,20 @@ def describe_model(model: Model) -> dict[str, Any]:
 def build_model(description: Mapping[str, Any], table: Table, classes: Iterable[type]) -> Model:
     """Undo :func:`describe_model`. Formulas pass the same checks as any that a user writes."""
     own = {cls.__name__: cls for cls in classes}
-    return Model(
+    options = {name: decode(value) for name, value in description["options"].items()}
+    initial = options.get("initial")
+    if initial is None and (settled := description["default_law"]) is not None:
+        options["initial"] = DefaultLaw(**{key: bool(value) for key, value in settled.items()})
+    model = Model(
         table,
         emission=[_build(family, own) for family in description["emission"]],
         transition=_build(description["transition"], own),
         fixed={name: decode(value) for name, value in description["fixed"].items()},
         priors={name: decode(law) for name, law in description["priors"].items()},
-        **{name: decode(value) for name, value in description["options"].items()},
+        **options,
     )
+    model._arguments["initial"] = initial
+    return model
 
 
 def _is_built_in(cls: type) -> bool:

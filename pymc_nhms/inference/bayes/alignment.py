@@ -1,6 +1,7 @@
 """Undoing label switching: each draw's regimes are renumbered to resemble the other draws'."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,11 +11,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pymc_nhms.model.blocks import REGIME, TO_REGIME
+from pymc_nhms.optimise.optimum import FitWarning
 
 # With more regimes, draws move by one exchange at a time rather than by any permutation.
 _MOST_PERMUTED = 5
 _MOST_ROUNDS = 100
 _OWN_STARTS = 2
+# An R-hat above this, from at least so many draws a chain, is not chance.
+_DISAGREEING, _FEWEST_DRAWS = 1.1, 50
 
 
 def candidate_orders(regimes: int) -> list[np.ndarray]:
@@ -89,7 +93,8 @@ def align_regimes(
 
     Every variable along ``dims`` takes part, and is renumbered. That is right when the model treats
     its regimes alike, and each regime's parameters lie along those dimensions. Logits must be
-    against staying or against nothing, not against one fixed regime.
+    against staying or against nothing, not against one fixed regime. It warns if the chains
+    still disagree afterwards, as they do in different modes.
 
     Parameters
     ----------
@@ -141,6 +146,7 @@ def align_regimes(
         orders = orders[:, np.take_along_axis(levels, orders, axis=1).mean(axis=0).argsort()]
     features = by_order(features, orders, lambda rows, order: rows[:, columns(order)])
 
+    _warn_of_modes(features.reshape(*shape, -1), spots)
     moved = {
         n: v.copy(data=features[:, spots[n]].reshape(v.shape).astype(v.dtype))
         for n, v in along.items()
@@ -150,6 +156,23 @@ def align_regimes(
     result = idata.copy()
     result["posterior"] = draws.assign(moved)
     return result
+
+
+def _warn_of_modes(features: np.ndarray, spots: dict[Any, np.ndarray]) -> None:
+    """Warn if aligned draws (chains, n, p) still differ between chains."""
+    from arviz_stats.base import array_stats
+
+    if len(features) < 2 or features.shape[1] < _FEWEST_DRAWS:
+        return
+    with np.errstate(all="ignore"):  # fixed entries have no R-hat
+        r_hat = np.nan_to_num(array_stats.rhat(features, chain_axis=0, draw_axis=1))
+    name = max(spots, key=lambda name: r_hat[spots[name]].max())
+    if (worst := r_hat[spots[name]].max()) > _DISAGREEING:
+        message = (
+            f"The chains disagree even when aligned: R-hat is {worst:.2f} for {name}. They are in "
+            "different modes, or have not mixed. Look at each chain's draws."
+        )
+        warnings.warn(message, FitWarning, stacklevel=3)
 
 
 def by_order(

@@ -94,6 +94,10 @@ class Family(Density):
         """Return the width (K, responses) whose fall to zero makes the likelihood unbounded."""
         return next((parameters[p.name] for p in self.parameters if p.role == "scale"), None)
 
+    def shows_spread(self, y: np.ndarray) -> np.ndarray:
+        """Mark the values that say something about :meth:`spread`."""
+        return np.ones(y.shape, bool)
+
     def prefixed(self, parameter: str) -> str:
         """Return the name under which a parameter is reported."""
         return plain_name(parameter if self.name is None else f"{self.name}_{parameter}")

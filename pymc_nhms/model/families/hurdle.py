@@ -115,6 +115,9 @@ class HurdleGamma(Family):
             variation = np.sqrt((1 + 1 / alpha) * second * tail / first**2 - 1)
         return np.where(tail > _LEAST_TAIL, resolved(variation), 0.0)
 
+    def shows_spread(self, y: np.ndarray) -> np.ndarray:
+        return y > 0
+
     def derived(
         self, blocks: Sequence[Block], coefs: Sequence[np.ndarray]
     ) -> Mapping[str, Reported]:

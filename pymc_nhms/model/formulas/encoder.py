@@ -17,7 +17,7 @@ from pymc_nhms.model.formulas.expressions import (
     options_of,
 )
 from pymc_nhms.model.formulas.parsing import Factor
-from pymc_nhms.model.tables.columns import check_levels, looks_numeric, text_for_numbers
+from pymc_nhms.model.tables.columns import looks_numeric, text_for_numbers
 
 # More distinct texts than this are taken for a misread column, unless C() says otherwise.
 _MOST_IMPLICIT_LEVELS = 50
@@ -48,10 +48,8 @@ class Encoder:
         labels = pd.Categorical(value).remove_unused_categories()
         is_text = pd.api.types.is_string_dtype(labels.categories)
         too_many = len(labels.categories) > _MOST_IMPLICIT_LEVELS
-        if declared is None and is_text:
-            if too_many or looks_numeric(labels):
-                raise text_for_numbers(min(self.inputs)[0], labels)
-            check_levels(min(self.inputs)[0], labels.categories)
+        if declared is None and is_text and (too_many or looks_numeric(labels)):
+            raise text_for_numbers(min(self.inputs)[0], labels)
         args, keywords = options_of(declared) if declared else ([], {})
         wanted = keywords.pop("levels", labels.categories)
         if np.ndim(np.array(wanted, object)) != 1 or len(set(map(repr, wanted))) < len(wanted):

@@ -64,7 +64,9 @@ def read_column(values: pd.Series) -> Column:
     if kind in _NUMERIC_KINDS or values.isna().all():
         return values.astype("Float64").to_numpy(float, na_value=np.nan, copy=True)
     if kind in {"string", "mixed", "mixed-integer"}:
-        return pd.Categorical(read_labels(values.astype("string")).astype(object))
+        labels = pd.Categorical(read_labels(values.astype("string")).astype(object))
+        _check_levels(values.name, labels.categories)
+        return labels
     raise ValueError(
         f"Column {values.name!r} holds {kind} values, which a formula cannot use. Derive a "
         "column of numbers or labels from it, such as the day of the year."
@@ -78,13 +80,14 @@ def looks_numeric(labels: pd.Categorical) -> bool:
     return max(is_number.mean(), is_number[labels.codes[labels.codes >= 0]].mean()) >= 0.5
 
 
-def check_levels(name: str, levels: pd.Index) -> None:
+def _check_levels(name: object, levels: pd.Index) -> None:
     """Refuse a level that is some program's code for a missing value."""
     for level in levels:
         if _MISSING_CODE.fullmatch(str(level)) or (level == "-" and "+" not in levels):
             raise ValueError(
-                f"Column {name!r} has the level {level!r}, which looks like a code for missing. "
-                f"Make it NaN (see na_values= of pandas.read_csv) or, to keep it, write C({name})."
+                f"Column {name!r} holds {level!r}, which looks like a code for missing. Make it "
+                "NaN (see na_values= of pandas.read_csv) or, if it is a label, convert the column "
+                "with astype('category')."
             )
 
 

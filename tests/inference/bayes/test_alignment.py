@@ -48,7 +48,8 @@ def test_scrambled_labels_are_undone_on_every_variable(centres, by):
 def test_different_modes_stay_different():
     draws = draws_around(np.random.default_rng(0), mu=[0, 3])
     draws["mu"][2:, :, 1] += 2
-    means = align_regimes(draws)["mu"].mean("draw")
+    with pytest.warns(nhms.FitWarning, match="disagree even when aligned.* for mu"):
+        means = align_regimes(draws)["mu"].mean("draw")
     np.testing.assert_allclose(means, [[0, 3], [0, 3], [0, 5], [0, 5]], atol=0.05)
 
 
