@@ -5,6 +5,7 @@ import numpy as np
 VANISHED = 1e-7  # of the width of the data
 NARROW = 0.1  # of the widest regime
 ROWS_FOR_NARROW = 5  # per emission parameter
+FEWEST_VALUES = 0.5  # for a width to mean anything
 STEEPER = 4
 _SHEER = 50.0  # the standard deviation of a logit over the steps
 _UNDECIDED = 2.0  # a logit, on either side of 0
@@ -20,7 +21,9 @@ def collapse(
     ``rows`` expected rows, and spends ``parameters`` of its own on one response. Where some rows
     say nothing of a width, as dry days and missing values do, ``values`` (K, n) counts the others.
     """
-    vanished = ~(spreads >= VANISHED).all(axis=1)
+    # A regime that is always dry at a station has an arbitrary width there.
+    matters = np.ones(spreads.shape, bool) if values is None else values > FEWEST_VALUES
+    vanished = (matters & ~(spreads >= VANISHED)).any(axis=1)
     if vanished.any():
         return f"the scale of regime {vanished.argmax()} runs to zero", False
     # The slack lets a regime have exactly as many rows as parameters.
@@ -29,7 +32,7 @@ def collapse(
         k = starved.argmax()
         return f"regime {k} has {rows[k]:.1f} rows for its {parameters[k]:g} parameters", False
     values = np.broadcast_to(rows[:, None], spreads.shape) if values is None else values
-    is_narrow = spreads < NARROW * spreads.max(axis=0, initial=0)
+    is_narrow = matters & (spreads < NARROW * spreads.max(axis=0, where=matters, initial=0))
     for k, response in np.argwhere(is_narrow & (values < ROWS_FOR_NARROW * parameters[:, None])):
         return f"regime {k} is very narrow and has only {values[k, response]:.1f} rows", True
     return "", False

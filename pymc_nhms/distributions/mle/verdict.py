@@ -35,8 +35,8 @@ class Inspector:
         hidden, chain = self.hidden, self.hidden.at(found.coefs)
         rows = hidden.chances(chain).sum(axis=1)
         widths, values = hidden.log_widths(found.coefs, chain)
-        used = (values > 0.5) & hidden.has_scale
-        widths = np.where(used, widths - widths.max(axis=0, where=used, initial=-np.inf), 0.0)
+        values = values * hidden.has_scale
+        widths = widths - widths.max(axis=0, where=values > rules.FEWEST_VALUES, initial=-np.inf)
         # Responses with one joint density share it, unless a climb is shrinking just one of them.
         spreads = np.exp(widths * (widths.shape[1] / hidden.responses if found.converged else 1))
         fault, excusable = rules.collapse(spreads, rows, self._parameters, values)
