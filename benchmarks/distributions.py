@@ -110,7 +110,10 @@ def maxima():
 
 
 def growth():
-    """Log-probability and gradient: time and working memory a row, at ten times the rows."""
+    """Log-probability and gradient: time and working memory a row, at ten times the rows.
+
+    Run it alone: once a large array has been freed, glibc keeps the smaller size's memory.
+    """
     header("Rows", "Nanoseconds a row", "Bytes a row")
     for rows in 100_000, 1_000_000:
         call = as_in_nuts(peers.make_problem(rows, 2), switching_ar)

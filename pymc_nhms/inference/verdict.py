@@ -19,13 +19,14 @@ def regime_rows(likelihood: Likelihood, smoothed: np.ndarray) -> np.ndarray:
     return problem.spec.by_regime(smoothed @ problem.steps.scored)
 
 
-def spread_values(problem: Problem, smoothed: np.ndarray) -> np.ndarray:
-    """Return the expected number of values (K, n) behind each of :func:`relative_spreads`."""
+def spread_values(problem: Problem, smoothed: np.ndarray) -> np.ndarray | None:
+    """Return how many values (K, n) lie behind :func:`relative_spreads`, unless all rows do."""
+    if problem.shows_spread is None:
+        return None
     counts = [np.empty((problem.spec.regimes, 0))]
-    for part, (y, observed) in zip(problem.spec.emissions, problem.responses, strict=True):
+    for part, marks in zip(problem.spec.emissions, problem.shows_spread, strict=True):
         if _pooled_spread(part) is not None:
-            telling = (observed & part.component.shows_spread(y))[0]
-            counts.append(problem.spec.by_regime(smoothed @ telling.T))
+            counts.append(problem.spec.by_regime(smoothed @ marks.T))
     return np.concatenate(counts, axis=1)
 
 

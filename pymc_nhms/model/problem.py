@@ -66,6 +66,13 @@ class Problem:
         return pairs
 
     @cached_property
+    def shows_spread(self) -> list[np.ndarray] | None:
+        """For each family, which values (responses, T) tell of a width; None if all scored do."""
+        pairs = zip(self.spec.emissions, self.responses, strict=True)
+        marks = [(observed & part.component.shows_spread(y))[0] for part, (y, observed) in pairs]
+        return None if all((own == self.steps.scored).all() for own in marks) else marks
+
+    @cached_property
     def suited(self) -> dict[Part, Part]:
         """Each emission, in the fastest form that these responses allow."""
         pairs = zip(self.spec.emissions, self.responses, strict=True)
