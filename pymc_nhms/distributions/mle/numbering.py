@@ -10,7 +10,7 @@ from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.optimise.numbering import order_by_level
 
 # Minus the mean log density of a standard normal variable.
-_NORMAL_ENTROPY = np.log(2 * np.pi * np.e) / 2
+_NORMAL_ENTROPY = (np.log(2 * np.pi) + 1) / 2
 
 
 def standard_order(hidden: Hidden, point: np.ndarray, chain: Chain) -> np.ndarray:
