@@ -37,9 +37,12 @@ class MaximumLikelihood:
 
     Attributes
     ----------
-    params, se : xarray.Dataset
-        Estimates on their natural scales, and standard errors from the observed information.
+    params : xarray.Dataset
+        Estimates on their natural scales.
+    se : xarray.Dataset
+        Their standard errors, from the observed information.
     loglik : float
+        The log-likelihood there.
     n_params : int
         The number of free values that affect the likelihood.
     message : str
