@@ -198,6 +198,7 @@ def test_a_level_that_looks_like_a_missing_value_can_be_kept(plain):
         (lambda d: read_back(d, {"sep": ";", "decimal": ","}, sep=";"), {}, "'y' holds text"),
         (lambda d: d.assign(x=d.truth.map({0: "5%", 1: "12%"})), {}, "'x' holds text"),
         (lambda d: d.assign(x=d.x.astype(object).mask(d.x > 2, "n/a")), {}, "'x' .* 'n/a'"),
+        (lambda d: d.assign(x=[f"{i}\xa0" for i in d.index]), {}, "'x' holds text.* odd spaces"),
         (lambda d: d.assign(x=[f"{i} mm" for i in d.index]), {}, "'x' holds text"),
         (lambda d: d.assign(x=d.truth.map({0: "clay", 1: "Clay."})), {}, "'x' holds both"),
         (lambda d: d.assign(g=d.truth.map({0: "\xe9", 1: "e\u0301"})), {"sequence": "g"}, "u0301"),

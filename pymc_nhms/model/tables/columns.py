@@ -94,10 +94,13 @@ def _check_levels(name: object, levels: pd.Index) -> None:
 def text_for_numbers(name: str, labels: pd.Categorical) -> ValueError:
     """Return the error for labels where numbers are needed, quoting one that is no number."""
     levels = pd.Series(labels.categories, dtype=object)
-    unreadable = levels[pd.to_numeric(levels, errors="coerce").isna()]
-    example = (unreadable if len(unreadable) else levels).iloc[0]
+    is_unreadable = pd.to_numeric(levels, errors="coerce").isna()
+    is_odd = is_unreadable if is_unreadable.any() else ~levels.astype(str).map(str.isascii)
+    found = f"text, such as {levels[is_odd].iloc[0]!r}," if is_odd.any() else "text"
+    remedy = "Read it as numbers (see decimal=, thousands= and na_values= of pandas.read_csv)"
+    if not is_odd.any():
+        remedy = "Its numbers have quotes or odd spaces: use .str.strip().astype(float)"
     return ValueError(
-        f"Column {name!r} holds text, such as {example!r}, where numbers are needed. Read it as "
-        "numbers (see decimal=, thousands= and na_values= of pandas.read_csv) or, if it is a "
-        f"factor on a right-hand side, write C({name})."
+        f"Column {name!r} holds {found} where numbers are needed. {remedy} or, if it is a factor "
+        f"on a right-hand side, write C({name})."
     )
