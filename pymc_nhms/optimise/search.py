@@ -7,10 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pymc_nhms.optimise.climb import FINE, OUT_OF_ITERATIONS, ROUGH
-from pymc_nhms.optimise.optimum import COLLAPSED, SAME_OPTIMUM, Optimum, Search, choose, record
+from pymc_nhms.optimise.optimum import (
+    COLLAPSED,
+    REGULAR,
+    SAME_OPTIMUM,
+    Optimum,
+    Search,
+    choose,
+    record,
+)
 
 FEWEST_STARTS = 12
 STARTS_PER_OPTIMUM = 7
+_CLOSE, _CROWD = 1.0, 3
 
 
 @dataclass(eq=False, kw_only=True)
@@ -128,6 +137,9 @@ def _is_enough(optima: list[Optimum], tried: int, regimes: int) -> bool:
     """Stop when the starts agree, new optima have become rare, or the best has long stood."""
     if tried < FEWEST_STARTS or all(optimum.status == COLLAPSED for optimum in optima):
         return False
-    hits = choose(optima).starts
-    has_stood = hits >= 10 and tried >= 25 * regimes - 20
+    best = choose(optima)
+    hits = best.starts
+    # Among many optima of nearly one height, as with too many regimes, standing long means little.
+    rivals = sum(o.status == REGULAR and 0 < best.value - o.value < _CLOSE for o in optima)
+    has_stood = hits >= 10 and tried >= 25 * regimes - 20 and rivals < _CROWD
     return hits >= 0.8 * tried or has_stood or tried >= STARTS_PER_OPTIMUM * (1 + len(optima))
