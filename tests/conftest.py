@@ -59,3 +59,14 @@ def plain():
     rng = np.random.default_rng(0)
     regime = np.cumsum(rng.random(200) < 0.06) % 2
     return pd.DataFrame({"y": rng.normal(3.0 * regime), "x": rng.normal(size=200), "truth": regime})
+
+
+@pytest.fixture
+def shared_threshold():
+    """Three regimes. Regime 0 is left just when z passes 0.7, for either of the others."""
+    rng = np.random.default_rng(0)
+    z, regimes = rng.normal(size=600), [0]
+    for value in z[1:]:
+        leaving = [0, 0.8, 0.2] if value > 0.7 else [1, 0, 0]
+        regimes.append(rng.choice(3, p=[0.4, 0.3, 0.3] if regimes[-1] else leaving))
+    return {"y": rng.normal(8.0 * np.array(regimes)), "z": z}

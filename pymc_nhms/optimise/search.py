@@ -19,7 +19,8 @@ from pymc_nhms.optimise.optimum import (
 
 FEWEST_STARTS = 12
 STARTS_PER_OPTIMUM = 7
-_CLOSE, _CROWD = 1.0, 3
+# So many regular optima, this close below the best, make a crowd.
+_CROWD, _CLOSE = 3, 1.0
 
 
 @dataclass(eq=False, kw_only=True)

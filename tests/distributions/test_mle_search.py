@@ -135,13 +135,8 @@ def test_forbidden_move_is_not_counted_or_decoded():
         assert allowed[path[:-1], path[1:]].all()
 
 
-def test_threshold_shared_by_two_moves_is_called_one():
-    rng = np.random.default_rng(0)
-    z, regimes = rng.normal(size=600), [0]
-    for value in z[1:]:
-        leaving = [0, 0.8, 0.2] if value > 0.7 else [1, 0, 0]
-        regimes.append(rng.choice(3, p=[0.4, 0.3, 0.3] if regimes[-1] else leaving))
-    model = regression(rng.normal(8.0 * np.array(regimes)), z, z, 3)
+def test_threshold_shared_by_two_moves_is_called_one(shared_threshold):
+    model = regression(shared_threshold["y"], shared_threshold["z"], shared_threshold["z"], 3)
     with pytest.warns(nhms.FitWarning, match="leaving regime 0 run to infinity"):
         nhms.find_mle(model, start={"coefs": [[0, 0], [8, 0], [16, 0]]})
 

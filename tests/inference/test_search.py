@@ -199,15 +199,10 @@ def test_a_given_matrix_must_have_one_stationary_law(matrix):
     assert_allclose(model_of(data, initial=[1, 0]).loglik(params), staying, rtol=1e-12)
 
 
-def test_a_threshold_shared_by_two_moves_is_called_one():
-    rng = np.random.default_rng(0)
-    z, regimes = rng.normal(size=600), [0]
-    for value in z[1:]:
-        leaving = [0, 0.8, 0.2] if value > 0.7 else [1, 0, 0]
-        regimes.append(rng.choice(3, p=[0.4, 0.3, 0.3] if regimes[-1] else leaving))
-    data = {"y": rng.normal(8.0 * np.array(regimes)), "z": z}
+def test_a_threshold_shared_by_two_moves_is_called_one(shared_threshold):
     with pytest.warns(nhms.FitWarning, match="leaving regime 0 run to infinity"):
-        assert model_of(data, regimes=3, transition="~ z").fit().status == "threshold limit"
+        fit = model_of(shared_threshold, regimes=3, transition="~ z").fit()
+    assert fit.status == "threshold limit"
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from pymc.pytensorf import compile as compile_graph
@@ -17,6 +18,18 @@ from pymc_nhms.distributions.support import support_of
 from pymc_nhms.distributions.variable import SwitchingRV
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.supports import NON_NEGATIVE, POSITIVE
+
+
+class RegimeFit(NamedTuple):
+    """The regimes' ``chances`` (K, T) on the scored rows, and their widths in n responses.
+
+    A log width is minus the mean log density of the regime's own ``values`` (K, n), and so is known
+    only up to a constant. For amounts it is relative to their size, and leaves the zeros out.
+    """
+
+    chances: np.ndarray
+    log_widths: np.ndarray
+    values: np.ndarray
 
 
 class Hidden:
@@ -62,28 +75,19 @@ class Hidden:
         density = self.origin.log_emission
         return len(density) > 1 and bool((density == density[0]).all())
 
-    def chances(self, chain: Chain) -> np.ndarray:
-        """Return the regimes' probabilities (K, T) on the scored rows, and 0 on the others."""
-        return by_regime(self._weights(chain), self.regimes)
-
-    def _weights(self, chain: Chain) -> np.ndarray:
-        return chain.smoothed() * chain.log_emission.any(axis=0)  # unscored rows hold zeros
-
     @np.errstate(all="ignore")
-    def log_widths(self, point: np.ndarray, chain: Chain) -> tuple[np.ndarray, np.ndarray]:
-        """Return each regime's log width (K, n) in n responses, and the values behind each.
-
-        It is minus the mean log density of the regime's own values, and so is known only up to a
-        constant. For amounts it is relative to their size, and leaves the zeros out.
-        """
+    def regime_fit(self, point: np.ndarray, chain: Chain) -> RegimeFit:
+        """Return how the regimes fit the data at ``point``, whose ``chain`` is given."""
+        states = chain.smoothed() * chain.log_emission.any(axis=0)  # unscored rows hold zeros
         density = chain.log_emission[:, None] if self._by_entry is None else self._by_entry(point)
-        weights = self._weights(chain)[:, None] * density.any(axis=0)
+        weights = states[:, None] * density.any(axis=0)
         seen = by_regime(weights.sum(axis=2), self.regimes)
         if self.is_amount and self.data is not None and len(self.data) == density.shape[1]:
             density, weights = density + np.log(self.data), weights * (self.data > 0)
         values = by_regime(weights.sum(axis=2), self.regimes)
         total = by_regime(np.where(weights > 0, weights * density, 0).sum(axis=2), self.regimes)
-        return np.log(values / seen) - total / values, values
+        log_widths = np.log(values / seen) - total / values
+        return RegimeFit(by_regime(states, self.regimes), log_widths, values)
 
 
 def _entry_densities(emission: Variable, vector: Variable) -> Callable | None:

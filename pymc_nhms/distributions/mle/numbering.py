@@ -17,7 +17,8 @@ def standard_order(hidden: Hidden, point: np.ndarray, chain: Chain) -> np.ndarra
     """Return the regimes as the starting point has them, and if it has them alike by level."""
     if hidden.states > hidden.regimes:
         return np.arange(hidden.regimes)
-    chances, widths = hidden.chances(chain), hidden.log_widths(point, chain)[0][:, 0]
+    fit = hidden.regime_fit(point, chain)
+    chances, widths = fit.chances, fit.log_widths[:, 0]
     y = np.zeros(hidden.steps) if hidden.data is None else hidden.data[0]
     has_sd = hidden.has_scale and hidden.responses == 1 and not hidden.is_amount
     order = order_by_level(

@@ -1,7 +1,6 @@
 """A function to climb, whose step sizes are measured since nothing is known of its parameters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -77,8 +76,7 @@ class ModelSurface:
         """Return ``found`` with the worst status of any of its chains."""
         verdicts = [inspector.judged(found) for inspector in self.inspectors]
         rank = [REGULAR, THRESHOLD_LIMIT, COLLAPSED].index
-        plain = replace(found, status=REGULAR, problem="", excusable=False)
-        return max(verdicts, key=lambda o: (rank(o.status), not o.excusable), default=plain)
+        return max(verdicts, key=lambda o: (rank(o.status), not o.excusable), default=found)
 
 
 class UnknownSurface(ModelSurface):

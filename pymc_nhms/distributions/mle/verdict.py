@@ -33,9 +33,8 @@ class Inspector:
     def judged(self, found: Optimum) -> Optimum:
         """Return ``found`` with the status of this chain."""
         hidden, chain = self.hidden, self.hidden.at(found.coefs)
-        rows = hidden.chances(chain).sum(axis=1)
-        widths, values = hidden.log_widths(found.coefs, chain)
-        values = values * hidden.has_scale
+        chances, widths, values = hidden.regime_fit(found.coefs, chain)
+        rows, values = chances.sum(axis=1), values * hidden.has_scale
         widths = widths - widths.max(axis=0, where=values > rules.FEWEST_VALUES, initial=-np.inf)
         # Responses with one joint density share it, unless a climb is shrinking just one of them.
         spreads = np.exp(widths * (widths.shape[1] / hidden.responses if found.converged else 1))
