@@ -1,18 +1,19 @@
 """What to do about an optimum that is not regular."""
 
 from pymc_nhms.model.specification import Specification
-from pymc_nhms.optimise.optimum import COLLAPSED, THRESHOLD_LIMIT
+from pymc_nhms.optimise.optimum import COLLAPSED, EQUAL, ODD_VALUES, THRESHOLD_LIMIT, Optimum
 
 
-def advice(spec: Specification, status: str, has_priors: bool) -> str:
-    """Return the remedies for ``status`` that have not been tried; "" for a regular optimum."""
+def advice(spec: Specification, optimum: Optimum, has_priors: bool) -> str:
+    """Return the remedies for what is wrong with ``optimum`` that have not been tried."""
     priors = "tighten the priors" if has_priors else "fit with priors (method='map')"
-    if status == THRESHOLD_LIMIT:
+    if optimum.status == THRESHOLD_LIMIT:
         return (
             "The regime is a threshold of the terms, so the slopes have no estimate or standard "
             f"error. Use Threshold, or {priors}."
         )
-    if status != COLLAPSED:
-        return ""
+    if optimum.status != COLLAPSED:
+        return "Try fewer regimes, or other starts." * optimum.problem.endswith(EQUAL)
     own = filter(None, dict.fromkeys(family.collapse_advice for family in spec.needs.families))
-    return " ".join([f"Use fewer regimes, share the scale, or {priors}.", *own])
+    usual = f"Use fewer regimes, share the scale, or {priors}."
+    return " ".join([ODD_VALUES if optimum.is_in_data else usual, *own])

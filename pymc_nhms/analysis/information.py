@@ -4,10 +4,10 @@ import numpy as np
 
 from pymc_nhms.inference.climb import LogPrior
 from pymc_nhms.inference.curvature import information_at
-from pymc_nhms.inference.verdict import runaway_logits
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.optimise.covariance import Covariance
+from pymc_nhms.optimise.separation import STEEPER
 
 
 def observed_covariance(
@@ -17,8 +17,22 @@ def observed_covariance(
     likelihood, layout = Likelihood(problem), problem.spec.layout
     coefs = layout.constrained(coefs) if np.isinf(coefs[layout.owner >= 0]).any() else coefs
     axes, information = information_at(likelihood, coefs, log_prior)
-    runaway = []
-    if log_prior is None:
-        # The optimiser stops short of a threshold limit, where a trace of curvature is left.
-        runaway = [way for _, way in runaway_logits(likelihood, coefs, likelihood.value(coefs))]
+    runaway = _runaway_logits(likelihood, coefs) if log_prior is None else []
     return Covariance.of(coefs, axes, information, runaway)
+
+
+def _runaway_logits(likelihood: Likelihood, coefs: np.ndarray) -> list[np.ndarray]:
+    """Return the directions in which one regime's logits could grow without loss.
+
+    The optimiser stops short of such a limit, where a trace of curvature is left.
+    """
+    layout, block = likelihood.layout, likelihood.problem.spec.transition.blocks[0]
+    if block.is_constant or not block.is_free:
+        return []
+    least, directions = likelihood.value(coefs) - 1e-6, []
+    for row, logits in enumerate(layout.split(coefs)[block.name]):
+        direction = np.zeros_like(coefs)
+        layout.split(direction)[block.name][row] = np.where(block.index[row] >= 0, logits, 0.0)
+        if likelihood.value(coefs + (STEEPER - 1) * direction) >= least:
+            directions.append(direction)
+    return directions

@@ -86,13 +86,13 @@ class Fit(Result, Printable):
 
     @property
     def message(self) -> str:
-        """What is wrong with the fit and what to do about it; empty if nothing is."""
+        """What is wrong with the fit or in doubt, and what to do about it; empty if nothing is."""
         problem = self._search.optima[0].problem
         if not problem:
-            return ""
+            return self._search.caution
         opening = "Not converged" if self.status == REGULAR else self.status.capitalize()
         problem += ". No regular optimum was found" if self.status == COLLAPSED else ""
-        remedy = advice(self._problem.spec, self.status, has_priors=self.method == "map")
+        remedy = advice(self._problem.spec, self._search.optima[0], has_priors=self.method == "map")
         return f"{opening}: {problem}. {remedy}".rstrip()
 
     @cached_property

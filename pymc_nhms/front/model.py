@@ -192,6 +192,7 @@ class Model(Printable):
             max_iter=check_count("max_iter", max_iter),
             n_jobs=n_jobs,
             progressbar=progressbar,
+            is_checked=True,
         )
         fit = Fit(self, search, method)
         if fit.message:

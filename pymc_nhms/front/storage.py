@@ -21,7 +21,7 @@ from pymc_nhms.model.component import Component
 from pymc_nhms.optimise.optimum import Optimum, Search
 
 _VERDICT: dict[str, Any] = {
-    "value": float, "converged": bool, "status": str, "problem": str, "excusable": bool,
+    "value": float, "converged": bool, "status": str, "problem": str,
     "starts": int,
 }  # fmt: skip
 

@@ -1,15 +1,14 @@
 """Climbing a formula model's likelihood from one start."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from pymc_nhms.inference import verdict
 from pymc_nhms.inference.scaling import step_sizes
+from pymc_nhms.inference.verdict import inspector_of
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER, FINE, climb_surface
-from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum
+from pymc_nhms.optimise.optimum import Optimum
 
 type LogPrior = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From coefficients to a term added to the log-likelihood, and its gradient."""
@@ -34,6 +33,7 @@ def climb(
 class _Surface:
     def __init__(self, likelihood: Likelihood, log_prior: LogPrior | None) -> None:
         self.likelihood, self.log_prior = likelihood, log_prior
+        self.inspector = inspector_of(likelihood)
         self.rows, self.basis = len(likelihood.terms), likelihood.layout.basis
         self.smoothed = np.empty((likelihood.problem.spec.states, self.rows))
 
@@ -51,19 +51,10 @@ class _Surface:
         gradient = gradient @ self.basis
         if not np.isfinite(value + gradient.sum()):
             return None
-        return value, gradient, step_sizes(self.likelihood, point, self.smoothed)
+        sizes = step_sizes(self.likelihood, point, self.smoothed)
+        if self.log_prior is None:
+            sizes[self.inspector.unseen_widths(self.smoothed)] = 0.0
+        return value, gradient, sizes
 
-    def judged(self, found: Optimum) -> Optimum:
-        return judged(self.likelihood, found, self.smoothed)
-
-
-def judged(likelihood: Likelihood, found: Optimum, smoothed: np.ndarray) -> Optimum:
-    """Return ``found`` with its status, given the smoothed probabilities there."""
-    rows = verdict.regime_rows(likelihood, smoothed)
-    values = verdict.spread_values(likelihood.problem, smoothed)
-    problem, excusable = verdict.collapse(likelihood.problem.spec, found.coefs, rows, values)
-    if problem:
-        return replace(found, status=COLLAPSED, problem=problem, excusable=excusable)
-    problem = verdict.threshold_limit(likelihood, found.coefs, float(likelihood.terms.sum()), rows)
-    status = THRESHOLD_LIMIT if problem else REGULAR
-    return replace(found, status=status, problem=problem)
+    def judged(self, found: Optimum, is_level: bool) -> Optimum:
+        return self.inspector.judged(found, self.smoothed, is_level)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pymc_nhms.inference.climb import Climber, climb, judged
+from pymc_nhms.inference.climb import Climber, climb
 from pymc_nhms.inference.em import climb_by_em
 from pymc_nhms.inference.numbering import regime_order
 from pymc_nhms.inference.search import search
 from pymc_nhms.inference.thresholds import search_thresholds
+from pymc_nhms.inference.verdict import inspector_of
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER, FINE
@@ -51,7 +52,8 @@ def numbered(problem: Problem, optimum: Optimum) -> Optimum:
     if optimum.status == REGULAR:
         return moved
     # The complaint names a regime, by its old number.
-    return judged(likelihood, moved, likelihood.smoothed(moved.coefs))
+    again = inspector_of(likelihood).judged(moved, likelihood.smoothed(moved.coefs))
+    return again if again.status == optimum.status else moved
 
 
 def polished(problem: Problem, climber: Climber, optimum: Optimum, max_iter: int) -> Optimum:

@@ -8,12 +8,15 @@ import numpy as np
 
 from pymc_nhms.inference.climb import Climber, climb
 from pymc_nhms.inference.starts import Starts
+from pymc_nhms.inference.verdict import inspector_of
 from pymc_nhms.inference.workers import count_workers, progress, spread
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.optimise.attempts import Attempts
 from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER
 from pymc_nhms.optimise.optimum import Optimum, Search
-from pymc_nhms.optimise.search import Attempts, best_of, most_starts
+from pymc_nhms.optimise.search import best_of, most_starts
+from pymc_nhms.optimise.verdict import Judge
 
 _SECONDS_WITHOUT_BAR = 1.0
 
@@ -28,6 +31,7 @@ def search(
     climber: Climber = climb,
     n_jobs: int | None = 1,
     progressbar: bool | None = False,
+    is_checked: bool = False,
 ) -> Search:
     """Climb from ``start``, if given, and from starts of our own: ``starts`` in all.
 
@@ -39,7 +43,7 @@ def search(
     most = starts or (1 if start is not None or regimes == 1 else usual)
     attempts = _Attempts(
         problem, climber, regimes=regimes, most=most, max_iter=max_iter,
-        seed=int(rng.integers(2**63)), start=start,
+        seed=int(rng.integers(2**63)), start=start, is_checked=is_checked,
     )  # fmt: skip
     with progress("Fitting", most, progressbar, _SECONDS_WITHOUT_BAR) as advance:
         return best_of(attempts, starts is None, count_workers(n_jobs), advance)
@@ -61,18 +65,36 @@ class _Attempts(Attempts):
     def climb(self, point: np.ndarray, tolerance: float) -> Optimum | None:
         return self.climber(self._likelihood, point, tolerance, self.max_iter)
 
-    def fresh(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        self._starts.rng = rng
-        return self._starts.from_weights(self._starts.fresh(number))
+    @property
+    def judges(self) -> list[Judge]:
+        return [inspector_of(self._likelihood).judge]
 
-    def near(self, guide: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        self._starts.rng = rng
-        chances = self.problem.spec.by_regime(self._likelihood.smoothed(guide))
-        return self._starts.from_weights(self._starts.near(chances))
+    @property
+    def guesses(self) -> list[Starts]:
+        return [self._starts]
 
-    def alike(self) -> np.ndarray:
-        self._starts.rng = np.random.default_rng(self.seed)
-        return self._starts.from_weights(np.ones((self.regimes, len(self.problem.steps))))
+    def suited(self, weights: list[np.ndarray]) -> np.ndarray:
+        return self._starts.from_weights(weights[0])
+
+    @cached_property
+    def density_axes(self) -> np.ndarray:
+        layout, moves = self.problem.spec.layout, self.problem.spec.transition.blocks[0]
+        # The emissions' parameters come first.
+        count = layout.owner[: layout.spans[moves.name].start].max() + 1
+        return (layout.basis[:, :count] @ np.eye(count)).T
+
+    def entries_of(self, chain: int, regime: int, response: int) -> np.ndarray:
+        spec = self.problem.spec
+        marks = np.zeros(spec.layout.size, bool)
+        columns = [
+            (part, n) for part in spec.emissions for n in range(len(part.component.responses))
+        ]
+        part, column = columns[response]
+        for parameter, block in zip(part.component.parameters, part.blocks, strict=False):
+            spec.layout.split(marks)[block.name][
+                regime, slice(None) if parameter.dim else column
+            ] = True
+        return marks
 
     def make(self, numbers: range, workers: int) -> Iterable[Optimum | None]:
         if workers == 1:

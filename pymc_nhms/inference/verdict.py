@@ -1,33 +1,95 @@
-"""Telling a regular optimum from a collapsed one, and from a threshold limit."""
+"""What the verdict on an optimum reads from a formula model."""
 
-from collections.abc import Iterator
-from functools import lru_cache
-from itertools import chain
+from functools import cached_property, lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pymc_nhms.kernels.chain import Chain
+from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.component import Part
+from pymc_nhms.model.families.correlations import CorrelationBlock
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.model.segment import Weights
 from pymc_nhms.model.specification import Specification
-from pymc_nhms.optimise import rules
+from pymc_nhms.optimise.collapse import UNSEEN, CollapseTest, Occupancy
+from pymc_nhms.optimise.optimum import Optimum
+from pymc_nhms.optimise.verdict import Judge
 
 
-def regime_rows(likelihood: Likelihood, smoothed: np.ndarray) -> np.ndarray:
-    """Return each regime's expected number of scored rows."""
-    problem = likelihood.problem
-    return problem.spec.by_regime(smoothed @ problem.steps.scored)
+class Inspector:
+    """Judges the optima of one problem. It keeps buffers: use one for each thread."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, spec = problem, problem.spec
+        observations, self._scales = [np.empty((0, len(problem.steps)))], []
+        owners = spec.layout.split(spec.layout.owner)
+        for part, (y, observed) in zip(spec.emissions, problem.responses, strict=True):
+            if _pooled_spread(part) is not None:
+                observations += [np.where(observed & part.component.shows_spread(y), y, np.nan)[0]]
+                named = zip(part.component.parameters, part.blocks, strict=False)
+                scales = [owners[block.name] for p, block in named if p.role == "scale"]
+                self._scales += [[own[:, n] for own in scales] for n in range(y.shape[1])]
+        values = np.concatenate(observations)
+        self._has_gaps = bool((np.isnan(values) & problem.steps.scored).any())
+        self._counted = np.isfinite(values).T.astype(float)
+        is_hidden = spec.transition.component.is_hidden and problem.evidence is None
+        collapse = CollapseTest(*parameter_counts(spec), values, self._name_row, is_hidden)
+        moves = spec.transition.blocks[0]
+        self.judge = Judge(
+            collapse, self.chain, self._floors if moves.is_free and moves.varies else None
+        )
+
+    def judged(self, found: Optimum, smoothed: np.ndarray, is_level: bool = True) -> Optimum:
+        """Return ``found`` with its status, given the ``smoothed`` probabilities (S, T) there."""
+        return self.judge.judged(found, self.occupancy(found.coefs, smoothed), is_level)
+
+    def occupancy(self, coefs: np.ndarray, smoothed: np.ndarray) -> Occupancy:
+        """Return the rows and the widths of the regimes."""
+        spec = self.problem.spec
+        probabilities = spec.by_regime(smoothed) * self.problem.steps.scored
+        return Occupancy(
+            probabilities, relative_spreads(spec, coefs), probabilities @ self._counted
+        )
+
+    def unseen_widths(self, smoothed: np.ndarray) -> np.ndarray:
+        """Return the free parameters that set only widths which no value shows."""
+        if not self._has_gaps:
+            return np.empty(0, int)
+        is_seen = self.problem.spec.by_regime(smoothed @ self._counted).T > UNSEEN
+        seen, unseen = [np.empty(0, int)], [np.array([-1])]
+        for scales, marks in zip(self._scales, is_seen, strict=True) if not is_seen.all() else ():
+            seen += [owners[marks].ravel() for owners in scales]
+            unseen += [owners[~marks].ravel() for owners in scales]
+        return np.setdiff1d(np.concatenate(unseen), np.concatenate([[-1], *seen]))
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return Weights(self.problem)
+
+    def chain(self, coefs: np.ndarray) -> Chain:
+        """Return the hidden chain at ``coefs``. It is valid until the next call."""
+        return self._weights.chain(coefs)
+
+    def _name_row(self, step: int) -> str:
+        return self.problem.table.describe_row(self.problem.steps.rows[step])
+
+    def _floors(self, coefs: np.ndarray) -> np.ndarray | None:
+        layout, name = self.problem.spec.layout, "transition_floor"
+        if name not in layout.blocks:
+            return None
+        return layout.blocks[name].natural(layout.split(coefs)[name][..., 0])
 
 
-def spread_values(problem: Problem, smoothed: np.ndarray) -> np.ndarray | None:
-    """Return how many values (K, n) lie behind :func:`relative_spreads`, unless all rows do."""
-    if problem.shows_spread is None:
-        return None
-    counts = [np.empty((problem.spec.regimes, 0))]
-    for part, marks in zip(problem.spec.emissions, problem.shows_spread, strict=True):
-        if _pooled_spread(part) is not None:
-            counts.append(problem.spec.by_regime(smoothed @ marks.T))
-    return np.concatenate(counts, axis=1)
+_inspectors: WeakKeyDictionary[Likelihood, Inspector] = WeakKeyDictionary()
+
+
+def inspector_of(likelihood: Likelihood) -> Inspector:
+    """Return the inspector that all the climbs of one ``likelihood`` share."""
+    if likelihood not in _inspectors:
+        _inspectors[likelihood] = Inspector(likelihood.problem)
+    return _inspectors[likelihood]
 
 
 def relative_spreads(spec: Specification, coefs: np.ndarray) -> np.ndarray:
@@ -49,66 +111,24 @@ def _pooled_spread(part: Part) -> np.ndarray:
 
 
 @lru_cache(maxsize=1)
-def own_parameters(spec: Specification) -> np.ndarray:
-    """Return for each regime the most free parameters that it alone spends on one response."""
-    most = np.zeros(spec.regimes)
+def parameter_counts(spec: Specification) -> tuple[np.ndarray, np.ndarray]:
+    """Count the parameters of a response that each regime has to itself, and all that it reads.
+
+    Of several responses, it is the one with the most.
+    """
+    most = np.zeros((2, spec.regimes))
     for part in spec.emissions:
-        own = [
-            ((block.index >= 0) & (block.index != np.roll(block.index, 1, axis=0))).sum(axis=(1, 2))
-            for block in part.blocks
-            if len(block.index) == spec.regimes
-        ]
-        most = np.maximum(most, np.sum(own, axis=0) / len(part.component.responses))
-    return most
+        blocks = [block for block in part.blocks if len(block.index) == spec.regimes]
+        counts = sum(map(_counts, blocks), np.zeros_like(most)) / len(part.component.responses)
+        if part.component.memory:
+            # The density also reads the levels of the regimes before.
+            counts[1] += _counts(part.blocks[0])[0].sum() - _counts(part.blocks[0])[0]
+        most = np.maximum(most, counts)
+    return most[0], most[1]
 
 
-def collapse(
-    spec: Specification, coefs: np.ndarray, rows: np.ndarray, values: np.ndarray | None = None
-) -> tuple[str, bool]:
-    """Say how a regime has collapsed ("" if none has), and whether a great gain could excuse it."""
-    return rules.collapse(relative_spreads(spec, coefs), rows, own_parameters(spec), values)
-
-
-def _crossing_logits(
-    problem: Problem, coefs: np.ndarray
-) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Yield each row of the transitions, its free coefficients, and its logits that cross 0."""
-    block = problem.spec.transition.blocks[0]
-    design = problem.matrix(block)
-    if design is None or not block.is_free:
-        return
-    for row, logits in enumerate(problem.spec.layout.split(coefs)[block.name]):
-        free = np.where(block.index[row] >= 0, logits, 0.0)
-        predictor = free @ design
-        crosses = rules.crosses_zero(predictor)
-        if crosses.any():
-            yield row, free, predictor[crosses]
-
-
-def runaway_logits(
-    likelihood: Likelihood, coefs: np.ndarray, loglik: float
-) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each regime whose logits could grow without loss, and the direction in which."""
-    spec = likelihood.problem.spec
-    for row, free, _ in _crossing_logits(likelihood.problem, coefs):
-        direction = np.zeros_like(coefs)
-        spec.layout.split(direction)[spec.transition.blocks[0].name][row] = free
-        if likelihood.value(coefs + (rules.STEEPER - 1) * direction) >= loglik - 1e-6:
-            yield row % spec.regimes, direction
-
-
-def _sheer_regimes(problem: Problem, coefs: np.ndarray, rows: np.ndarray) -> Iterator[int]:
-    regimes = problem.spec.regimes
-    for row, _, logits in _crossing_logits(problem, coefs) if regimes > 2 else ():
-        if rules.is_sheer(logits, rows[row % regimes]):
-            yield row % regimes
-
-
-def threshold_limit(
-    likelihood: Likelihood, coefs: np.ndarray, loglik: float, rows: np.ndarray
-) -> str:
-    """Say which regime's logits run to a threshold ("" if none do)."""
-    runaway = (regime for regime, _ in runaway_logits(likelihood, coefs, loglik))
-    for regime in chain(runaway, _sheer_regimes(likelihood.problem, coefs, rows)):
-        return f"the slopes for leaving regime {regime} run to infinity"
-    return ""
+def _counts(block: Block) -> np.ndarray:
+    is_free = block.index >= 0
+    is_own = is_free & (block.index != np.roll(block.index, 1, axis=0))
+    # The last response is regressed on all the others, which is twice the mean number of pairs.
+    return np.sum([is_own, is_free], axis=(2, 3)) * (1 + isinstance(block, CorrelationBlock))

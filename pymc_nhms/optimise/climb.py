@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
-from pymc_nhms.optimise.optimum import COLLAPSED, STALLED, THRESHOLD_LIMIT, Optimum
+from pymc_nhms.optimise.optimum import REGULAR, STALLED, Optimum
 from pymc_nhms.threads import one_blas_thread
 
 # Tolerances bound the gradient per standard error; about half their square is left to gain.
@@ -38,8 +38,11 @@ class Surface(Protocol):
         Returns None where they are not finite.
         """
 
-    def judged(self, found: Optimum) -> Optimum:
-        """Return ``found``, which lies at the latest survey, with its status."""
+    def judged(self, found: Optimum, is_level: bool) -> Optimum:
+        """Return ``found``, which lies at the latest survey, with its status.
+
+        Unless the climb ``is_level``, only a collapse is looked for.
+        """
 
 
 def climb_surface(
@@ -66,11 +69,9 @@ def climb_surface(
             slope, gain = np.abs(gradient * sizes).max(initial=0.0), value - before
             found = Optimum(point, value, slope <= max(2 * tolerance, ACCEPTABLE))
             is_done = slope <= 2 * tolerance or gain <= tolerance**2 or left <= 0
-            if is_done or rounds:
-                found = surface.judged(found)
-                is_hopeless = found.status == COLLAPSED and not found.excusable
-                is_levelling = found.status == THRESHOLD_LIMIT and gain < tolerance
-                if is_done or is_levelling or (is_hopeless and rounds >= 2):
+            if (is_level := is_done or gain < tolerance) or rounds >= 2:
+                found = surface.judged(found, is_level)
+                if is_done or found.status != REGULAR:
                     break
             basis = surface.basis * sizes
             move, used = ascend(

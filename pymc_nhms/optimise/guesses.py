@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import median_filter, uniform_filter1d
+
+from pymc_nhms.optimise.clusters import clustered, far_apart
+
+# From so many regimes on, cutting one score at random quantiles rarely comes close.
+MANY_REGIMES = 4
+_FEW_ROWS, _TRACE = 4, 1e-14
 
 
 class Guesses:
@@ -36,25 +42,17 @@ class Guesses:
         """Return a guess from the data alone. Numbers take the ways of guessing in turn."""
         if self._has_change_points:
             return self.from_labels(self._cut(self._progress(), self.regimes))
+        if self.regimes >= MANY_REGIMES:
+            number, turn = divmod(number, 2)
+            if not turn:
+                return self.from_labels(self._by_clusters(), shuffled=True)
         lap, way = divmod(number, len(self._scores) + 1)
         labels = self._cut(self._scores[way - 1](), self.regimes) if way else self._by_nearest()
         return self.from_labels(labels, shuffled=lap > 0)
 
-    def near(self, chances: np.ndarray) -> np.ndarray:
-        """Return a guess that keeps part of an optimum, from its regimes' ``chances`` (K, T).
-
-        One regime is dissolved and another split in two, or two are divided afresh.
-        """
-        chances = chances.copy()
-        guest, host = self.rng.permutation(self.regimes)[:2]
-        if self.rng.random() < 0.4:
-            chances[host] += chances[guest]
-        chances[guest] = -1.0
-        labels = chances.argmax(axis=0)
-        rows = np.flatnonzero(labels == host)
-        score = self._one_of(self._scores)()
-        labels[rows] = np.where(self._cut(score[rows], 2), guest, host)
-        return self.from_labels(labels)
+    def halves(self, rows: np.ndarray) -> np.ndarray:
+        """Part some ``rows`` in two, in one of the ways of guessing."""
+        return self._cut(self._one_of(self._scores)()[rows], 2)
 
     def from_labels(self, labels: np.ndarray, shuffled: bool = False) -> np.ndarray:
         """Return a guess from a regime for each step.
@@ -68,13 +66,28 @@ class Guesses:
             labels = when.argsort().argsort()[labels]
         elif shuffled:
             labels = self.rng.permutation(self.regimes)[labels]
-        doubt = self._one_of([1e-3, 0.02, 0.1])
-        return (labels == np.arange(self.regimes)[:, None]) + doubt / self.regimes
+        return self.doubted(labels == np.arange(self.regimes)[:, None])
+
+    def doubted(self, weights: np.ndarray) -> np.ndarray:
+        """Give each regime some weight on every row, which keeps its first estimates wide.
+
+        Many regimes lie so far apart that any such weight would swamp a regime's own rows.
+        """
+        doubt = self._one_of([1e-3, 0.02, 0.1]) / self.regimes
+        if self.regimes < MANY_REGIMES:
+            return weights + doubt
+        return weights + np.where(weights.sum(axis=1, keepdims=True) < _FEW_ROWS, doubt, _TRACE)
 
     def matrix(self, weights: np.ndarray) -> np.ndarray:
         """Return a transition matrix that suits a guess, or a stickier one."""
-        moves = weights[:, :-1] @ weights[:, 1:].T + 1
+        moves = weights[:, :-1] @ weights[:, 1:].T + min(1, 3 / self.regimes)
         stickiness = self._one_of([0.0, 0.5, 0.8])
+        if self.regimes >= MANY_REGIMES:
+            # A move that only one doubtful row makes would hold that row in place.
+            is_forgotten = self.rng.random(self.regimes) < self._one_of([0.3, 1.0])
+            leaving = (moves.sum(axis=1) - moves.diagonal()) / (self.regimes - 1)
+            is_even = is_forgotten[:, None] & ~np.eye(self.regimes, dtype=bool)
+            moves = np.where(is_even, leaving[:, None], moves)
         matrix = (1 - stickiness) * moves / moves.sum(axis=1, keepdims=True)
         return matrix + stickiness * np.eye(self.regimes)
 
@@ -86,7 +99,8 @@ class Guesses:
         is_mean = len(rows) > 1 and self.rng.random() < 0.6
         return rows.mean(axis=0) if is_mean else self._one_of(rows)
 
-    def _smooth(self, score: np.ndarray) -> np.ndarray:
+    def smoothed(self, score: np.ndarray) -> np.ndarray:
+        """Return a running mean of ``score``, over a random number of steps."""
         window = min(self._one_of([1, 1, 3, 5, 11, 31]), len(score) // 8 + 1)
         return uniform_filter1d(score, window) if window > 1 else score
 
@@ -99,20 +113,20 @@ class Guesses:
         return labels
 
     def _level(self) -> np.ndarray:
-        return self._smooth(self._mix(self.levels))
+        return self.smoothed(self._mix(self.levels))
 
     def _residual(self) -> np.ndarray:
-        return self._smooth(self._mix(self.residuals))
+        return self.smoothed(self._mix(self.residuals))
 
     def _size(self) -> np.ndarray:
-        return self._smooth(self._mix(np.abs(self.residuals)))
+        return self.smoothed(self._mix(np.abs(self.residuals)))
 
     def _term(self) -> np.ndarray:
         return self._one_of(self.terms)
 
     def _slope(self) -> np.ndarray:
         term = self._term()
-        return self._smooth(self._mix(self.residuals) * (term - term.mean()))
+        return self.smoothed(self._mix(self.residuals) * (term - term.mean()))
 
     def _progress(self) -> np.ndarray:
         lengths = np.diff(self.starts, append=self.steps)
@@ -125,15 +139,15 @@ class Guesses:
         return uniform_filter1d(self.rng.random(self.steps), self.steps // 20 + 2)
 
     def _by_nearest(self) -> np.ndarray:
-        """Assign each step to the nearest of some steps that lie far apart, as k-means++ does."""
         points = self.residuals if self.rng.random() < 0.5 else self.levels
-        distances, nearest = [], np.ones(points.shape[1])
-        for _ in range(self.regimes):
-            reach = np.cumsum(nearest + 1e-12)
-            chosen = reach.searchsorted(self.rng.random() * reach[-1])
-            distances.append(((points - points[:, chosen, None]) ** 2).sum(axis=0))
-            nearest = np.min(distances, axis=0)
-        return np.argmin(distances, axis=0)
+        return far_apart(points, self.regimes, self.rng)
+
+    def _by_clusters(self) -> np.ndarray:
+        """Cluster the steps, mostly after taking running medians, since regimes tend to last."""
+        points = self.residuals if self.rng.random() < 0.25 else self.levels
+        if (window := self._one_of([1, 3, 5, 5, 9])) > 1:
+            points = np.array([median_filter(values, window) for values in points])
+        return clustered(points, self.regimes, self.rng)
 
 
 def standardised(values: np.ndarray, seen: np.ndarray) -> np.ndarray:

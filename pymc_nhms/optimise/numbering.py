@@ -2,14 +2,18 @@
 
 import numpy as np
 
-# Levels this many standard errors apart can be told apart.
-_APART = 3.0
+# Levels this many standard deviations apart decide the order, however the scales differ.
+_APART = 0.5
 
 
 def order_by_level(
     y: np.ndarray, weights: np.ndarray, spreads: np.ndarray, noise: np.ndarray | float = np.inf
 ) -> np.ndarray:
     """Return the regimes by rising mean of ``y``, and by rising ``spreads`` where means are alike.
+
+    Two means are alike if, in standard deviations, they differ by less than a half and by less than
+    the logarithms of the spreads do. The number of rows plays no part, so that regimes keep their
+    numbers as a series grows.
 
     ``weights`` (K, T) are the regimes' probabilities. ``noise`` is the standard deviation that is
     left in each regime once its terms have explained their part.
@@ -18,7 +22,9 @@ def order_by_level(
     level = weights @ y / rows
     scale = np.sqrt(np.vecdot(weights, (y - level[:, None]) ** 2) / rows)
     order = np.argsort(level, kind="stable")
-    variance = (np.minimum(scale, noise) ** 2 / rows)[order]
-    is_apart = np.diff(level[order]) > _APART * np.sqrt(variance[1:] + variance[:-1])
-    # A shared scale leaves the order by level.
-    return order[np.lexsort((spreads.round(9)[order], np.cumsum([0, *is_apart])))]
+    variance = np.minimum(scale, noise)[order] ** 2
+    with np.errstate(all="ignore"):
+        ratios = np.nan_to_num(np.abs(np.diff(np.log(spreads[order]))))
+    reach = np.minimum(ratios, _APART) * np.sqrt((variance[1:] + variance[:-1]) / 2)
+    is_apart = np.diff(level[order]) >= reach
+    return order[np.lexsort((spreads[order], np.cumsum([0, *is_apart])))]

@@ -1,31 +1,38 @@
 """The ends of climbs, and the choice among them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 REGULAR, THRESHOLD_LIMIT, COLLAPSED = "regular", "threshold limit", "collapsed"
 
-STALLED = "no step raises the likelihood"
+STALLED, EQUAL = "no step raises the likelihood", "are equal"
+#: The remedies for a collapse that lies in the data.
+ODD_VALUES = (
+    "If such values are mistakes or one-off events, make them missing or give them a term of their "
+    "own. Otherwise use a family that expects them, such as StudentT for outliers."
+)
 
 # A rough climb toward a probability of zero can stop this far short.
 SAME_OPTIMUM = 0.02
-# What a climb must gain over the best regular optimum to be chosen in its place.
-THRESHOLD_MARGIN = 2.0  # if it runs to a limit
-RARE_REGIME_MARGIN = 20.0  # if it has a narrow regime on few rows
+# What a climb that runs to a limit must gain over the best regular optimum to be chosen instead.
+THRESHOLD_MARGIN = 2.0
 
 
 class FitWarning(UserWarning):
-    """A fit has not converged, has a collapsed regime or has run to a threshold limit."""
+    """A fit has not converged, has collapsed, has run to a threshold limit or is in doubt."""
 
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
     """Where a climb ended. ``value`` is the log-likelihood plus any log prior.
 
-    ``problem`` says why it is not regular or has not converged, and ``excusable`` marks a collapse
-    that may be a real, rare regime. ``starts`` counts the starts that led here.
+    ``problem`` says why it is not regular or has not converged, and ``is_in_data`` marks a collapse
+    onto outliers or a tied value. ``starts`` counts the starts that led here.
+
+    A narrow regime must beat other optima by the ``handicap`` that chance could have given it. If
+    it does not, it has collapsed, as ``if_passed_over`` says.
     """
 
     coefs: np.ndarray
@@ -33,43 +40,56 @@ class Optimum:
     converged: bool
     status: str = REGULAR
     problem: str = ""
-    excusable: bool = False
     starts: int = 1
+    is_in_data: bool = False
+    handicap: float = 0.0
+    if_passed_over: str = ""
 
     @property
     def label(self) -> str:
         """The status as a table of optima shows it."""
         return "not converged" if self.status == REGULAR and self.problem else self.status
 
+    @property
+    def merit(self) -> tuple[int, float]:
+        """What optima are ranked by: first their kind, then their value less what it must gain."""
+        if self.status == COLLAPSED:
+            # Only a finite optimum has a value that means anything.
+            return int(self.converged) - 2, self.value
+        margin = THRESHOLD_MARGIN * (self.status == THRESHOLD_LIMIT)
+        # A climb that stalls while still steep is mostly on its way into a collapse.
+        return int(not self.problem.startswith(STALLED)), self.value - self.handicap - margin
+
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """The distinct optima met, the chosen one first and the rest by falling value."""
+    """The distinct optima met, the chosen one first and the rest by falling value.
+
+    ``caution`` is what the search knows against an optimum that is sound in itself.
+    """
 
     optima: tuple[Optimum, ...]
     failed_starts: int = 0
+    caution: str = ""
 
 
-def choose(optima: list[Optimum], baseline: float = -np.inf) -> Optimum:
-    """Return the best regular optimum, unless a limit or a rare regime beats it by its margin.
+def choose(optima: Iterable[Optimum]) -> Optimum:
+    """Return the best regular optimum or a limit that beats it well, or else a collapse."""
+    return max(optima, key=lambda optimum: optimum.merit)
 
-    If all have collapsed, a rare regime must beat a finite ``baseline`` instead.
-    """
 
-    def best(candidates: Iterator[Optimum]) -> Optimum | None:
-        return max(candidates, key=lambda optimum: optimum.value, default=None)
-
-    regular = [o for o in optima if o.status == REGULAR]
-    # A climb that stalls while still steep is mostly on its way into a collapse.
-    chosen = best(o for o in regular if not o.problem.startswith(STALLED)) or best(iter(regular))
-    limit = best(o for o in optima if o.status == THRESHOLD_LIMIT)
-    if chosen is None or (limit is not None and limit.value > chosen.value + THRESHOLD_MARGIN):
-        chosen = limit
-    rare = best(o for o in optima if o.excusable and o.converged)
-    baseline = baseline if chosen is None else chosen.value
-    if rare is not None and -np.inf < baseline < rare.value - RARE_REGIME_MARGIN:
-        return replace(rare, status=REGULAR, problem="", excusable=False)
-    return chosen or replace(rare or max(optima, key=lambda o: o.value), converged=False)
+def ranked(optima: Sequence[Optimum], best: Optimum) -> tuple[Optimum, ...]:
+    """Return ``best``, then the others. Those that lost by their handicap have collapsed."""
+    others = [
+        replace(o, status=COLLAPSED, problem=o.if_passed_over)
+        if o.handicap
+        and o.status != COLLAPSED
+        and o.value > best.value + THRESHOLD_MARGIN * (o.status != REGULAR)
+        else o
+        for o in sorted(optima, key=lambda optimum: -optimum.value)
+        if o is not best
+    ]
+    return replace(best, converged=best.converged and best.status != COLLAPSED), *others
 
 
 def record(optima: list[Optimum], found: Optimum) -> None:

@@ -1,146 +1,157 @@
-"""Many climbs, for as long as they keep finding something new."""
+"""Many climbs, until the best optimum has been reached again and nothing new turns up."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
-import numpy as np
-
-from pymc_nhms.optimise.climb import FINE, OUT_OF_ITERATIONS, ROUGH
+from pymc_nhms.optimise.attempts import Attempts
+from pymc_nhms.optimise.climb import FINE, OUT_OF_ITERATIONS
+from pymc_nhms.optimise.guesses import MANY_REGIMES
 from pymc_nhms.optimise.optimum import (
     COLLAPSED,
+    ODD_VALUES,
     REGULAR,
-    SAME_OPTIMUM,
     Optimum,
     Search,
     choose,
+    ranked,
     record,
 )
+from pymc_nhms.optimise.runs import Runs
 
 FEWEST_STARTS = 12
 STARTS_PER_OPTIMUM = 7
 # So many regular optima, this close below the best, make a crowd.
 _CROWD, _CLOSE = 3, 1.0
-
-
-@dataclass(eq=False, kw_only=True)
-class Attempts(ABC):
-    """At ``most`` so many climbs, from ``start`` if there is one and then from starts of our own.
-
-    Each is known by its number, and is the same whichever worker makes it. Once there is a
-    ``guide``, every other start is near that point.
-    """
-
-    regimes: int
-    most: int
-    max_iter: int
-    seed: int
-    start: np.ndarray | None = None
-    guide: np.ndarray | None = None
-
-    @abstractmethod
-    def climb(self, point: np.ndarray, tolerance: float) -> Optimum | None:
-        """Return the optimum above ``point``, or None if the likelihood there is zero."""
-
-    @abstractmethod
-    def fresh(self, number: int, rng: np.random.Generator) -> np.ndarray:
-        """Return a start from the data alone."""
-
-    @abstractmethod
-    def near(self, guide: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return a start that keeps part of ``guide``."""
-
-    @abstractmethod
-    def alike(self) -> np.ndarray:
-        """Return a start at which all the regimes are alike."""
-
-    def make(self, numbers: range, workers: int) -> Iterable[Optimum | None]:
-        """Return where these climbs end, making each only when it is asked for."""
-        return map(self.attempt, numbers)
-
-    def attempt(self, number: int) -> Optimum | None:
-        """Return where one climb ends."""
-        return self.climb(self._point(number), ROUGH if self.most > 1 else FINE)
-
-    def _point(self, number: int) -> np.ndarray:
-        if self.start is not None and number == 0:
-            return self.start
-        rng = np.random.default_rng([self.seed, number])
-        if self.guide is None:
-            return self.fresh(number - (self.start is not None), rng)
-        return self.fresh(number // 2, rng) if number % 2 else self.near(self.guide, rng)
+# A run that ends this close to the best confirms it.
+_CONFIRMING = 0.5
+# A collapse onto outliers or a tied value that gains this much is worth a warning.
+_NOTABLE_GAIN = 20.0
 
 
 def most_starts(rows: int, parameters: int, regimes: int) -> int:
     """Return the default limit on the number of starts, which is lower on large data."""
-    return int(np.clip(3e7 / (rows * parameters), 2 * FEWEST_STARTS, 50 * regimes))
+    least = 2 * FEWEST_STARTS if regimes < MANY_REGIMES else 40 + 6 * regimes
+    return int(max(min(3e7 / (rows * parameters), 50 * regimes), least))
 
 
 def best_of(
     attempts: Attempts, may_stop: bool, workers: int = 1, advance: Callable[[], None] = lambda: None
 ) -> Search:
-    """Make the attempts, or as many as are of use if it ``may_stop``, and polish the best."""
-    optima, failed = _explore(attempts, may_stop, workers, advance)
-    if not optima:
-        where = "the start given" if attempts.most == 1 else "every start"
-        raise ValueError(
-            f"The likelihood is zero at {where}. Do forbidden moves, fixed values or known regimes "
-            "contradict the data?"
-        )
-    baseline = -np.inf
-    if all(optimum.status == COLLAPSED for optimum in optima) and any(o.excusable for o in optima):
-        alike = attempts.climb(attempts.alike(), ROUGH)
-        baseline = -np.inf if alike is None or alike.status == COLLAPSED else alike.value
-    best = choose(optima, baseline)
-    # Polishing can turn an optimum into a collapse or a limit, and so change the choice.
-    for _ in range(len(optima) if attempts.most > 1 else 0):
-        if best.problem.startswith(OUT_OF_ITERATIONS):
-            break
-        optima[:] = [optimum for optimum in optima if optimum.coefs is not best.coefs]
-        refined = attempts.climb(best.coefs, FINE) or best
-        record(optima, replace(refined, starts=best.starts))
-        best = choose(optima, baseline)
-        if abs(best.value - refined.value) < SAME_OPTIMUM:
-            break
-    others = sorted((o for o in optima if o.coefs is not best.coefs), key=lambda o: -o.value)
-    return Search((best, *others), failed)
-
-
-def _explore(
-    attempts: Attempts, may_stop: bool, workers: int, advance: Callable[[], None]
-) -> tuple[list[Optimum], int]:
-    """Return the optima that the attempts reach, and the number that fail.
+    """Make the attempts, or as many as are of use if it ``may_stop``, and polish the best.
 
     Workers run ahead. What they made under a guide since replaced is made again, so that the
     result is that of one worker.
     """
-    optima: list[Optimum] = []
-    regimes, most = attempts.regimes, attempts.most
-    tried, failed, guide_value = 0, 0, np.inf
-    while tried < most:
-        numbers = range(tried, min(tried + max(2 * workers, FEWEST_STARTS), most))
+    progress, most = _Progress(attempts), attempts.most
+    while progress.tried < most:
+        guide, first = attempts.guide, progress.tried
+        numbers = range(first, min(first + max(2 * workers, FEWEST_STARTS), most))
         for found in attempts.make(numbers, min(workers, len(numbers))):
-            tried, failed = tried + 1, failed + (found is None)
-            if found is not None:
-                record(optima, found)
+            progress.add(found)
             advance()
-            if may_stop and _is_enough(optima, tried, regimes):
-                return optima, failed
-            if regimes > 2 and tried >= FEWEST_STARTS and optima:
-                best = choose(optima)
-                if abs(best.value - guide_value) >= SAME_OPTIMUM:
-                    attempts.guide, guide_value = best.coefs, best.value
-                    break
-    return optima, failed
+            if may_stop and progress.is_enough():
+                progress.polish()
+                if progress.is_enough():
+                    return progress.result()
+            if attempts.guide is not guide:
+                break
+    if not progress.optima:
+        where = "the start given" if most == 1 else "every start"
+        raise ValueError(
+            f"The likelihood is zero at {where}. Do forbidden moves, fixed values or known regimes "
+            "contradict the data?"
+        )
+    if most > 1:
+        progress.polish()
+    return progress.result()
 
 
-def _is_enough(optima: list[Optimum], tried: int, regimes: int) -> bool:
-    """Stop when the starts agree, new optima have become rare, or the best has long stood."""
-    if tried < FEWEST_STARTS or all(optimum.status == COLLAPSED for optimum in optima):
-        return False
-    best = choose(optima)
-    hits = best.starts
-    # Among many optima of nearly one height, as with too many regimes, standing long means little.
-    rivals = sum(o.status == REGULAR and 0 < best.value - o.value < _CLOSE for o in optima)
-    has_stood = hits >= 10 and tried >= 25 * regimes - 20 and rivals < _CROWD
-    return hits >= 0.8 * tried or has_stood or tried >= STARTS_PER_OPTIMUM * (1 + len(optima))
+class _Progress:
+    """The optima that the attempts have reached so far."""
+
+    def __init__(self, attempts: Attempts) -> None:
+        self.attempts, self.runs = attempts, Runs(attempts.regimes)
+        self.optima: list[Optimum] = []
+        self._polished: list[Optimum] = []
+        self.tried = self.failed = 0
+
+    def add(self, found: Optimum | None) -> None:
+        """Take in the end of the next climb, and choose the guide for those after it."""
+        attempts, runs = self.attempts, self.runs
+        runs.add(found, attempts.is_guided(self.tried))
+        self.tried, self.failed = self.tried + 1, self.failed + (found is None)
+        if found is not None:
+            record(self.optima, found)
+        if runs.leader is not None and attempts.has_failed_enough(runs.setbacks):
+            runs.give_up()
+        guide = runs.guide(self.tried) if self._needs_guide() else None
+        if guide is None or attempts.guide is None or guide.point is not attempts.guide.point:
+            attempts.guide = guide
+
+    def _needs_guide(self) -> bool:
+        if self.tried < FEWEST_STARTS or not self.attempts.judges or self.attempts.regimes == 1:
+            return False
+        # With two regimes new starts do better, unless nearly each finds an optimum of its own.
+        lone = sum(o.starts == 1 and o.status != COLLAPSED for o in self.optima)
+        is_rugged = lone >= FEWEST_STARTS / 2 and self._witnesses(choose(self.optima)) < 2
+        return self.attempts.regimes > 2 or is_rugged
+
+    def _witnesses(self, best: Optimum) -> int:
+        """Count the times that an optimum was reached without starting from it."""
+        near = sum(abs(value - best.value) < _CONFIRMING for value in self.runs.arrivals)
+        return min(best.starts, near)
+
+    def is_enough(self) -> bool:
+        """Stop when the starts agree, new optima have become rare, or the best has long stood."""
+        optima, tried, regimes = self.optima, self.tried, self.attempts.regimes
+        if tried < FEWEST_STARTS or not optima or (best := choose(optima)).status == COLLAPSED:
+            return False
+        if (witnesses := self._witnesses(best)) >= 0.8 * tried:
+            return True
+        if witnesses < 2 or (regimes > 2 and not self.runs.is_exhausted(best, _CONFIRMING)):
+            return False
+        if regimes >= MANY_REGIMES and witnesses >= 3 and tried >= 3 * FEWEST_STARTS:
+            return True
+        # Among many optima of nearly one height, standing long means little.
+        rivals = sum(o.status == REGULAR and 0 < best.value - o.value < _CLOSE for o in optima)
+        has_stood = best.starts >= 10 and tried >= 25 * regimes - 20 and rivals < _CROWD
+        return has_stood or tried >= STARTS_PER_OPTIMUM * (1 + len(optima))
+
+    def polish(self) -> None:
+        """Climb on from the best optimum, and from the next if that one proves unsound."""
+        for _ in range(len(self.optima)):
+            best = choose(self.optima)
+            is_polished = any(best.coefs is optimum.coefs for optimum in self._polished)
+            if is_polished or best.problem.startswith(OUT_OF_ITERATIONS):
+                return
+            refined = self.attempts.climb(best.coefs, FINE) or best
+            self.optima.remove(best)
+            self._polished.append(refined)
+            record(self.optima, replace(refined, starts=best.starts))
+            self.runs.revalue(best.value, refined.value)
+
+    def result(self) -> Search:
+        """Return the optima, with whatever is known against the best."""
+        optima, best, cautions = self.optima, choose(self.optima), []
+        if best.status == COLLAPSED or not self.attempts.is_checked:
+            return Search(ranked(optima, best), self.failed)
+        odd = [o for o in optima if o.is_in_data and o.converged]
+        odd = [o for o in odd if o.value > best.value + _NOTABLE_GAIN]
+        for equal in filter(
+            None, (judge.equal_regimes(best.coefs) for judge in self.attempts.judges)
+        ):
+            if odd:
+                # Then the data have no regimes but that one.
+                return Search(ranked(optima, choose(odd)), self.failed)
+            _, *others = ranked(optima, best)
+            return Search((replace(best, converged=False, problem=equal), *others), self.failed)
+        if odd:
+            cautions.append(
+                f"A much higher optimum was set aside: {choose(odd).problem}. {ODD_VALUES}"
+            )
+        if self.tried > FEWEST_STARTS and self._witnesses(best) < 2:
+            cautions.append(
+                f"Only one of {self.tried} starts led to this optimum, so there may be higher "
+                "ones. Try more starts=, or a model with fewer regimes or terms."
+            )
+        return Search(ranked(optima, best), self.failed, " ".join(cautions))

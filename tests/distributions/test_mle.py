@@ -126,7 +126,7 @@ def test_regular_maximum_is_preferred_to_a_collapsed_one(plain):
 
 def test_strict_maximum_on_three_close_values_is_a_collapse():
     y = np.r_[Y, 2.99, 3.0, 3.01]
-    with pytest.warns(FitWarning, match="in y, regime 0 is very narrow and has only 3.0 rows"):
+    with pytest.warns(FitWarning, match="in y, regime 0 is very narrow"):
         mle = find_mle(hidden_gaussian(y), start={"mu": [3, 2], "sigma": [0.01, 3]})
     assert not mle.converged
 

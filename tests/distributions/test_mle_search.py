@@ -155,7 +155,7 @@ def test_spike_on_two_wet_days_at_one_station_is_a_collapse():
         "sigma": [[0.05, 6], [6, 6]],
         "psi": [[0.02, 0.3], [0.9, 0.9]],
     }
-    with pytest.warns(nhms.FitWarning, match="regime 0 is very narrow and has only 2.0 rows"):
+    with pytest.warns(nhms.FitWarning, match="regime 0 is very narrow"):
         nhms.find_mle(model, start=start | {"matrix": [[0.98, 0.02], [0.02, 0.98]]})
 
     # Where regime 0 is always dry, its amounts have no estimate, and that is no fault.

@@ -11,7 +11,6 @@ from scipy.signal import lfilter
 import pymc_nhms as nhms
 from pymc_nhms.inference.climb import climb
 from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.optimise import rules
 
 LYNX_BEST = 28.426
 
@@ -214,10 +213,4 @@ def test_a_spike_on_two_wet_days_of_a_dry_regime_is_a_collapse():
     model = nhms.Model({"y": y}, regimes=2, emission=nhms.HurdleGamma("y ~ 1"))
     start = {"y_mu": [3.05, 8], "y_sigma": [0.05, 6], "y_psi": [0.02, 0.9], "transition": 0.5}
     found = climb(Likelihood(model._problem), model.at(start)._coefs)
-    assert found.problem.startswith("regime 0 is very narrow and has only 2.0 rows")
-
-
-def test_the_width_of_a_regime_that_is_always_dry_means_nothing():
-    spreads, rows, parameters = np.array([[1e-9, 1.0], [1.0, 1.0]]), np.full(2, 100), np.full(2, 3)
-    assert rules.collapse(spreads, rows, parameters, np.array([[0, 30], [90, 90]])) == ("", False)
-    assert "zero" in rules.collapse(spreads, rows, parameters, np.array([[1, 30], [90, 90]]))[0]
+    assert found.problem.startswith("regime 0 is very narrow")

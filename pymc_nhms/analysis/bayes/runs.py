@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pymc_nhms.analysis.advice import advice
 from pymc_nhms.analysis.bayes import summary
 from pymc_nhms.analysis.bayes.groups import to_idata
 from pymc_nhms.inference.bayes import variational
-from pymc_nhms.inference.bayes.diagnosis import NOTABLE, collapse_in, idle_mass, weigh_modes
+from pymc_nhms.inference.bayes.diagnosis import (
+    NOTABLE,
+    heavy_collapse,
+    idle_mass,
+    idle_share,
+    verdict_on,
+    weigh_modes,
+)
 from pymc_nhms.inference.bayes.labels import aligned
 from pymc_nhms.inference.bayes.nuts import run_nuts
 from pymc_nhms.inference.bayes.target import Target
@@ -35,12 +43,11 @@ def by_nuts(
 
     table = summary.summarise(effects, draws, 0.95, is_chain=True)
     messages = [summary.chain_message(table, groups["sample_stats"]["diverging"].to_numpy())]
-    if not effects:
-        is_doubtful = table["r_hat"].max() > summary.MOST_R_HAT
-        modes = weigh_modes(problem, prior, optima, draws, is_doubtful, renumber)
-        messages.append(messages[0] and _idle(problem, prior, optima, "Try fewer regimes."))
-        messages.append(summary.modes_message(effects, modes, table))
-        messages.append(_collapse(problem, optima[0], collapse_in(problem, flat)))
+    is_doubtful = table["r_hat"].max() > summary.MOST_R_HAT
+    modes = weigh_modes(problem, prior, optima, draws, is_doubtful, renumber)
+    messages.append(messages[0] and _idle(problem, prior, optima, flat, "Try fewer regimes."))
+    messages.append(summary.modes_message(effects, modes, table))
+    messages.append(_collapse(problem, prior, optima, flat))
     groups["posterior"].attrs |= {"method": NUTS, "message": " ".join(filter(None, messages))}
     return to_idata(problem, effects, draws, groups)
 
@@ -63,8 +70,8 @@ def by_variational_em(
         coefs = aligned(problem, prior, coefs, mode.coefs, renumber=True)
     converged = all(component.converged for component in components)
     remedy = "The approximation leaves that part out: use sample(), or fewer regimes."
-    fault = _collapse(problem, mode, collapse_in(problem, coefs))
-    fault = fault or ("" if is_local else _idle(problem, prior, optima, remedy))
+    fault = _collapse(problem, prior, optima, coefs)
+    fault = fault or ("" if is_local else _idle(problem, prior, optima, coefs, remedy))
     stalled = "" if converged else "The evidence bound was still rising: raise max_iter."
     attrs = {"method": VARIATIONAL, "message": " ".join(filter(None, [stalled, fault]))}
     bound = xr.Dataset({"bound": ("iteration", components[0].bound)})
@@ -72,15 +79,31 @@ def by_variational_em(
     return to_idata(problem, prior.effects, coefs[None], groups)
 
 
-def _idle(problem: Problem, prior: Prior, optima: Sequence[Optimum], remedy: str) -> str:
-    mass = idle_mass(problem, prior, optima)
+def _idle(
+    problem: Problem, prior: Prior, optima: Sequence[Optimum], draws: np.ndarray, remedy: str
+) -> str:
+    effects = prior.effects
+    mass = idle_share(effects.conditional_problem(problem), effects.conditional_coefs(draws))
+    # With random effects at zero, a spare regime has a use that it loses beside them.
+    mass = mass if effects else np.fmax(mass, idle_mass(problem, prior, optima))
     if not mass >= NOTABLE:
         return ""
     return f"In about {mass:.0%} of the posterior, one of the regimes is never entered. {remedy}"
 
 
-def _collapse(problem: Problem, mode: Optimum, in_draws: str = "") -> str:
-    remedy = advice(problem.spec, COLLAPSED, has_priors=True)
-    if mode.status == COLLAPSED:
-        return f"At the best mode {mode.problem}. {remedy}"
-    return in_draws and f"In the draws {in_draws}. {remedy}"
+def _collapse(problem: Problem, prior: Prior, optima: Sequence[Optimum], draws: np.ndarray) -> str:
+    """Say how a regime has collapsed: at the best mode, in ``draws`` (n, size) or beyond them."""
+    effects = prior.effects
+    verdicts = {
+        "At the best mode": optima[0],
+        "In the draws": verdict_on(
+            effects.conditional_problem(problem), effects.conditional_coefs(draws)
+        ),
+        "The draws leave out most of the posterior, in which": heavy_collapse(
+            problem, prior, optima
+        ),
+    }
+    for place, found in verdicts.items():
+        if found is not None and found.status == COLLAPSED:
+            return f"{place} {found.problem}. {advice(problem.spec, found, has_priors=True)}"
+    return ""

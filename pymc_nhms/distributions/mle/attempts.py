@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from pymc_nhms.distributions.chains import by_regime
 from pymc_nhms.distributions.mle.complete import CompleteData
 from pymc_nhms.distributions.mle.frame import Frame
 from pymc_nhms.distributions.mle.guesses import ScoreGuesses
@@ -13,9 +12,10 @@ from pymc_nhms.distributions.mle.numbering import counts_in_order, standard_orde
 from pymc_nhms.distributions.mle.surface import ModelSurface, Objective
 from pymc_nhms.distributions.mle.target import Target
 from pymc_nhms.distributions.mle.verdict import Inspector
+from pymc_nhms.optimise.attempts import Attempts
 from pymc_nhms.optimise.climb import FINE, ROUGH, ROUND, by_lbfgs, climb_surface
 from pymc_nhms.optimise.optimum import Optimum, Search
-from pymc_nhms.optimise.search import Attempts
+from pymc_nhms.optimise.verdict import Judge
 
 # A start need be no nearer to the best for its guess than this share of a step of the frame.
 _START_TOLERANCE = 0.02
@@ -39,7 +39,7 @@ class ModelAttempts(Attempts):
         return ModelSurface(self.loglik, self.frame.basis, self.target.rows, inspectors)
 
     @cached_property
-    def _guesses(self) -> list[ScoreGuesses]:
+    def guesses(self) -> list[ScoreGuesses]:
         return [ScoreGuesses(chain, self.frame) for chain in self.target.chains]
 
     def climb(self, point: np.ndarray, tolerance: float) -> Optimum | None:
@@ -51,24 +51,24 @@ class ModelAttempts(Attempts):
         if not self.target.chains or number % _SCATTERED == _SCATTERED - 1:
             basis = self.frame.basis
             return self.frame.centre + basis @ rng.uniform(-0.5, 0.5, basis.shape[1])
-        return self._suited([guesses.fresh(number) for guesses in self._seeded(rng)])
+        return super().fresh(number, rng)
 
-    def near(self, guide: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        chances = [by_regime(c.at(guide).smoothed(), c.regimes) for c in self.target.chains]
-        pairs = zip(self._seeded(rng), chances, strict=True)
-        return self._suited([guess.near(own) if len(own) > 1 else own for guess, own in pairs])
+    @property
+    def judges(self) -> list[Judge]:
+        return [inspector.judge for inspector in self.surface.inspectors]
 
-    def alike(self) -> np.ndarray:
-        return self.frame.centre
+    @cached_property
+    def density_axes(self) -> np.ndarray:
+        moved = [own.moved.any(axis=(1, 2)) for own in self.surface.inspectors]
+        return self.frame.basis.T[np.any(moved, axis=0)]
 
-    def _seeded(self, rng: np.random.Generator) -> list[ScoreGuesses]:
-        for guesses in self._guesses:
-            guesses.rng = rng
-        return self._guesses
+    def entries_of(self, chain: int, regime: int, response: int) -> np.ndarray:
+        moved = self.surface.inspectors[chain].moved[:, regime]
+        return self.frame.own_parts[:, moved[:, min(response, moved.shape[1] - 1)]].any(axis=1)
 
     @np.errstate(all="ignore")
-    def _suited(self, weights: list[np.ndarray]) -> np.ndarray:
-        matrices = [g.matrix(own) for g, own in zip(self._guesses, weights, strict=True)]
+    def suited(self, weights: list[np.ndarray]) -> np.ndarray:
+        matrices = [g.matrix(own) for g, own in zip(self.guesses, weights, strict=True)]
         objective, centre = self.complete.guessed(weights, matrices), self.frame.centre
         (value, gradient), errors_in_step = objective(centre), np.sqrt(self.target.rows)
         basis, tolerance = self.frame.basis / errors_in_step, _START_TOLERANCE * errors_in_step

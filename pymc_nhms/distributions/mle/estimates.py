@@ -10,7 +10,14 @@ from pymc_nhms.distributions.mle.attempts import ModelAttempts
 from pymc_nhms.distributions.mle.entries import Entries
 from pymc_nhms.distributions.mle.surface import ModelSurface
 from pymc_nhms.optimise.covariance import NUDGE, Covariance, information
-from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum, Search
+from pymc_nhms.optimise.optimum import (
+    COLLAPSED,
+    ODD_VALUES,
+    REGULAR,
+    THRESHOLD_LIMIT,
+    Optimum,
+    Search,
+)
 
 # A climb toward a boundary stops where about this much curvature is left.
 _FLAT = 1e-4
@@ -23,7 +30,7 @@ _STILL = 1e-4
 
 _BOUNDARY, _NO_PEAK, _HELD = "on the boundary", "the likelihood is flat here", "not identified"
 _ADVICE = {
-    REGULAR: "Go on from its params with start=, or try another start",
+    REGULAR: "Go on from its params with start=, or try another start or fewer regimes",
     COLLAPSED: "It has collapsed: try fewer regimes, a shared scale, heavier tails or more starts=",
     THRESHOLD_LIMIT: (
         "The regime is a threshold of its inputs: use nhms.Threshold, or pm.find_MAP and a prior"
@@ -45,8 +52,10 @@ class MaximumLikelihood:
         The log-likelihood there.
     n_params : int
         The number of free values that affect the likelihood.
+    converged : bool
+        Whether the search ended at a regular maximum.
     message : str
-        What is wrong with the maximum, if anything.
+        What is wrong with the maximum or in doubt, if anything.
     optima : pandas.DataFrame
         The distinct maxima met, this one first: ``loglik``, ``starts`` and ``status``.
     failed_starts : int
@@ -57,22 +66,20 @@ class MaximumLikelihood:
     se: xr.Dataset
     loglik: float
     n_params: int
+    converged: bool
     message: str
     optima: pd.DataFrame
     failed_starts: int
     _table: pd.DataFrame
-
-    @property
-    def converged(self) -> bool:
-        """Whether the search ended at a regular maximum."""
-        return not self.message
 
     def summary(self) -> pd.DataFrame:
         """Return ``estimate`` and ``se`` for each entry, and a ``note`` on any missing ``se``."""
         return self._table.copy()
 
     def __repr__(self) -> str:
-        status = "converged" if self.converged else f"not converged: {self.message}"
+        status = ": ".join(
+            filter(None, ["not " * (not self.converged) + "converged", self.message])
+        )
         return f"loglik {self.loglik:.4f}, {self.n_params} parameters, {status}\n{self._table}"
 
 
@@ -80,7 +87,7 @@ class MaximumLikelihood:
 def report(attempts: ModelAttempts, entries: Entries, found: Search) -> MaximumLikelihood:
     """Label the chosen optimum, with its standard errors and what is wrong with it."""
     best, estimates = found.optima[0], entries.values(found.optima[0].coefs)
-    message = _complaint(attempts, found)
+    message = _advised(best)
     errors, notes = np.full(len(estimates), np.nan), np.full(len(estimates), "not converged")
     if not message:
         errors, notes, message = _standard_errors(attempts, entries, best.coefs)
@@ -90,25 +97,14 @@ def report(attempts: ModelAttempts, entries: Entries, found: Search) -> MaximumL
     )
     return MaximumLikelihood(
         entries.dataset(estimates), entries.dataset(errors), best.value,
-        attempts.frame.basis.shape[1], message, optima, found.failed_starts,
-        table.assign(note=notes) if (notes != "").any() else table,
+        attempts.frame.basis.shape[1], not message, message or found.caution, optima,
+        found.failed_starts, table.assign(note=notes) if (notes != "").any() else table,
     )  # fmt: skip
 
 
-def _complaint(attempts: ModelAttempts, found: Search) -> str:
-    best, highest = found.optima[0], max(found.optima, key=lambda optimum: optimum.value)
-    if best.problem:
-        return _advised(best)
-    for inspector in attempts.surface.inspectors:
-        if equal := inspector.equal_regimes(best.coefs):
-            if highest.status == COLLAPSED:
-                return f"{equal}. Another climb went higher, but {_advised(highest)}"
-            return f"{equal}. Try fewer regimes, another start= or more starts="
-    return ""
-
-
 def _advised(optimum: Optimum) -> str:
-    return f"{optimum.problem}. {_ADVICE[optimum.status]}"
+    advice = ODD_VALUES if optimum.is_in_data else _ADVICE[optimum.status]
+    return optimum.problem and f"{optimum.problem}. {advice}"
 
 
 def _standard_errors(

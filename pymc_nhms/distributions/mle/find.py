@@ -77,8 +77,8 @@ def find_mle(
         found = attempts.numbered(found)
     result = report(attempts, entries, found)
     if result.message:
-        message = f"find_mle did not reach a regular maximum: {result.message}"
-        warnings.warn(message, FitWarning, stacklevel=2)
+        opening = "" if result.converged else "find_mle did not reach a regular maximum: "
+        warnings.warn(opening + result.message, FitWarning, stacklevel=2)
     return result
 
 

@@ -35,7 +35,7 @@ class ScoreGuesses(Guesses):
         )  # fmt: skip
 
     def _slope(self) -> np.ndarray:
-        return self._smooth(self._one_of(self._derivatives))
+        return self.smoothed(self._one_of(self._derivatives))
 
 
 def _varying(rows: np.ndarray) -> list[np.ndarray]:

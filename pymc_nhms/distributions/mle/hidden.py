@@ -62,6 +62,18 @@ class Hidden:
         """Return the chain under the given parameters."""
         return self._chain_of(1, point[None])
 
+    @property
+    def is_joint(self) -> bool:
+        """Whether several responses have one density, which is no sum of their own."""
+        return self.responses > 1 and self._by_entry is None
+
+    @property
+    def observations(self) -> np.ndarray:
+        """The values (n, T) behind the widths of :meth:`regime_fit`, NaN where there is none."""
+        if self.data is None or self.is_joint:
+            return np.full((1, self.steps), np.nan)
+        return np.where(self.is_amount & (self.data == 0), np.nan, self.data)
+
     def check_varies(self) -> None:
         """Raise a ValueError if a response is constant."""
         for column, values in enumerate(() if self.data is None else self.data):
@@ -76,10 +88,15 @@ class Hidden:
         return len(density) > 1 and bool((density == density[0]).all())
 
     @np.errstate(all="ignore")
+    def densities(self, point: np.ndarray, chain: Chain) -> np.ndarray:
+        """Return the log densities (S, n, T) of the responses, or the joint one, at ``point``."""
+        return chain.log_emission[:, None] if self._by_entry is None else self._by_entry(point)
+
+    @np.errstate(all="ignore")
     def regime_fit(self, point: np.ndarray, chain: Chain) -> RegimeFit:
         """Return how the regimes fit the data at ``point``, whose ``chain`` is given."""
         states = chain.smoothed() * chain.log_emission.any(axis=0)  # unscored rows hold zeros
-        density = chain.log_emission[:, None] if self._by_entry is None else self._by_entry(point)
+        density = self.densities(point, chain)
         weights = states[:, None] * density.any(axis=0)
         seen = by_regime(weights.sum(axis=2), self.regimes)
         if self.is_amount and self.data is not None and len(self.data) == density.shape[1]:

@@ -22,7 +22,7 @@ def standard_order(hidden: Hidden, point: np.ndarray, chain: Chain) -> np.ndarra
     y = np.zeros(hidden.steps) if hidden.data is None else hidden.data[0]
     has_sd = hidden.has_scale and hidden.responses == 1 and not hidden.is_amount
     order = order_by_level(
-        np.nan_to_num(y), chances * ~np.isnan(y), np.nan_to_num(widths) * hidden.has_scale,
+        np.nan_to_num(y), chances * ~np.isnan(y), np.exp(np.nan_to_num(widths) * hidden.has_scale),
         np.exp(widths - _NORMAL_ENTROPY) if has_sd else np.inf,
     )  # fmt: skip
     if hidden.begins_alike:

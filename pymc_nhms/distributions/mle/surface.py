@@ -6,7 +6,7 @@ import numpy as np
 
 from pymc_nhms.distributions.mle.verdict import Inspector
 from pymc_nhms.optimise.covariance import NUDGE
-from pymc_nhms.optimise.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum
+from pymc_nhms.optimise.optimum import Optimum
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -58,7 +58,10 @@ class ModelSurface:
         value, gradient = self.evaluate(point)
         if not np.isfinite(value + gradient.sum()):
             return None
-        return value, gradient @ self.basis, self.sizes(point, value, gradient)
+        sizes = self.sizes(point, value, gradient)
+        for inspector in self.inspectors:
+            sizes[inspector.unseen_widths(point)] = 0.0
+        return value, gradient @ self.basis, sizes
 
     def sizes(self, point: np.ndarray, value: float, gradient: np.ndarray) -> np.ndarray:
         """Return about one standard error along each column, from its curvature."""
@@ -72,11 +75,10 @@ class ModelSurface:
                     break
         return sizes
 
-    def judged(self, found: Optimum) -> Optimum:
-        """Return ``found`` with the worst status of any of its chains."""
-        verdicts = [inspector.judged(found) for inspector in self.inspectors]
-        rank = [REGULAR, THRESHOLD_LIMIT, COLLAPSED].index
-        return max(verdicts, key=lambda o: (rank(o.status), not o.excusable), default=found)
+    def judged(self, found: Optimum, is_level: bool) -> Optimum:
+        """Return ``found`` with the worst verdict on any of its chains."""
+        verdicts = (inspector.judged(found, is_level) for inspector in self.inspectors)
+        return min(verdicts, key=lambda optimum: optimum.merit, default=found)
 
 
 class UnknownSurface(ModelSurface):

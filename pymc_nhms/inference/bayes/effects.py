@@ -7,7 +7,7 @@ approximation costs speed, never correctness: the change of variables is exact.
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
@@ -40,6 +40,20 @@ class Conditional:
         """Return the effects (..., U) for ``noise``, and their conditional variances."""
         variance = 1 / (self.information + xp.exp(-2 * log_sd))
         return variance * (self.score - z @ self.coupling) + xp.sqrt(variance) * noise, variance
+
+
+class JointMode(NamedTuple):
+    """A mode's ``coefs``, with the effects at zero, and ``axes`` one standard deviation long.
+
+    ``effects`` is what the effects add to ``coefs`` there. ``value`` is the log posterior density,
+    with the effects integrated out by Laplace's approximation.
+    """
+
+    coefs: np.ndarray
+    axes: np.ndarray
+    conditional: Conditional
+    effects: np.ndarray
+    value: float
 
 
 def effect_places(prior: Prior) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +120,7 @@ class _Joint:
 @np.errstate(all="ignore")
 def approximate_effects(
     problem: Problem, prior: Prior, coefs: np.ndarray, axes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, Conditional]:
+) -> JointMode:
     """From the mode and axes without effects, return those with them, standard deviations too."""
     joint, layout = _Joint(problem, prior), prior.effects.layout
     spots = np.concatenate([prior.places(effect.sd) for effect in prior.effects])
@@ -120,7 +134,7 @@ def approximate_effects(
         variance = 1 / (information + sd[scales] ** -2.0)
         sd = np.sqrt(np.bincount(scales, values**2 + variance) / np.bincount(scales))
 
-    _, slope, score = joint(coefs, values)
+    height, slope, score = joint(coefs, values)
     nudged = [joint(coefs + NUDGE * axis, values) for axis in axes]
     own = np.array([slope - result[1] for result in nudged]) @ axes.T / NUDGE
     coupling = np.nan_to_num([score - result[2] for result in nudged]) / NUDGE
@@ -133,4 +147,6 @@ def approximate_effects(
     axes = np.vstack([np.pad(axes, ((0, 0), (0, layout.size - len(coefs)))), _SD_OF_LOG_SD * is_sd])
     coupling = np.pad(mixing @ coupling, ((0, len(sd)), (0, 0)))
     conditional = Conditional(information, score + information * values, coupling, scales)
-    return prior.supported(whole), axes, conditional
+    height += (np.log(variance) / 2 - np.log(sd[scales]) - (values / sd[scales]) ** 2 / 2).sum()
+    effects = np.where(joint.owner >= 0, values[joint.owner], 0.0)
+    return JointMode(prior.supported(whole), axes, conditional, effects, height)

@@ -39,7 +39,7 @@ class Target:
         axes = laplace_axes(Likelihood(problem), prior, mode)
         self.conditional: Conditional | None = None
         if prior.effects:
-            mode, axes, self.conditional = approximate_effects(problem, prior, mode, axes)
+            mode, axes, self.conditional, *_ = approximate_effects(problem, prior, mode, axes)
             self._owner, scales = effect_places(prior)
             self._sd_places = np.concatenate([prior.places(e.sd) for e in prior.effects])[scales]
         self.origin, directions = self.space.locate(mode, axes)

@@ -53,7 +53,7 @@ class RefitProfile:
         key = tuple(cuts)
         if key not in self._found:
             found = self._fit(cuts, self._start_for(cuts))
-            is_sound = found is not None and (found.status != COLLAPSED or found.excusable)
+            is_sound = found is not None and found.status != COLLAPSED
             self._found[key] = found if is_sound else None
         return self._found[key]
 

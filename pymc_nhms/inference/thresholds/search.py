@@ -10,12 +10,12 @@ from pymc_nhms.inference.starts import Starts
 from pymc_nhms.inference.thresholds.cuts import Profile, best_cuts
 from pymc_nhms.inference.thresholds.gaussian import GaussianProfile, is_least_squares
 from pymc_nhms.inference.thresholds.refits import RefitProfile
-from pymc_nhms.inference.verdict import own_parameters
+from pymc_nhms.inference.verdict import parameter_counts
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.transitions import Threshold
 from pymc_nhms.optimise.climb import FINE, ROUGH
-from pymc_nhms.optimise.optimum import Optimum, Search, choose
+from pymc_nhms.optimise.optimum import Optimum, Search, choose, ranked
 
 #: Up to this many choices of thresholds, every one is fitted.
 FEW_CHOICES = 200
@@ -34,9 +34,7 @@ def search_thresholds(
             f"No thresholds leave each of the {problem.spec.regimes} regimes {searcher.least} rows "
             "that it can be fitted to. Use fewer regimes or terms, or lower share=."
         )
-    best = choose(optima)
-    others = sorted((o for o in optima if o.coefs is not best.coefs), key=lambda o: -o.value)
-    return Search((best, *others))
+    return Search(ranked(optima, choose(optima)))
 
 
 class _Searcher:
@@ -56,7 +54,7 @@ class _Searcher:
             if all(block.searched or block.fixed.item() == label for block in self.choice)
         ]
         by_share = math.ceil(transition.least_share(spec.regimes) * problem.n_obs - 1e-9)
-        self.least = max(by_share, math.ceil(own_parameters(spec).max()) + 1)
+        self.least = max(by_share, math.ceil(parameter_counts(spec)[0].max()) + 1)
 
     def best_for(self, term: int) -> Optimum | None:
         """Return the fit at the best thresholds of one term."""
