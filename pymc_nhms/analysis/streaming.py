@@ -164,8 +164,7 @@ class Stream:
             return None
         problem = unbroken(spec, table, last, np.ones(1, int), needs.memory)
         problem.steps.ready[:, -1] = plan.ready[:, -1]
-        if tail.has_begun and spec.initial.restart_rule != spec.initial.rule:
-            problem.rules[:] = spec.initial.restart_rule
+        problem.start_as(np.array([tail.has_begun]))
         return problem
 
 

@@ -8,7 +8,11 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 
-from pymc_nhms.distributions.graphs import current_shape, current_value
+from pymc_nhms.distributions.graphs import current_shape, current_value, require
+
+_INTERLEAVED = (
+    "sequence returns to an earlier label{}; sort the rows so that each sequence is in one piece"
+)
 
 
 def first_row(flags: np.ndarray | None) -> int | None:
@@ -59,13 +63,12 @@ def sequence_starts(sequence: Any) -> tuple[TensorVariable, TensorVariable]:
     known, known_starts = current_value(labels), current_value(starts)
     if known is not None and known_starts is not None:
         if (run := first_row(pd.Index(known[known_starts]).duplicated())) is not None:
-            raise ValueError(
-                f"sequence returns to an earlier label in row {known_starts[run]}; "
-                "sort the rows so that each sequence is in one piece"
-            )
+            raise ValueError(_INTERLEAVED.format(f" in row {known_starts[run]}"))
         if not isinstance(sequence, Variable):
             return pt.as_tensor(known_starts), pt.as_tensor(np.int64(len(known)))
-    return starts, labels.shape[0]
+    # pm.set_data can bring other labels.
+    runs = pt.sort(labels[starts])
+    return require(starts, pt.neq(runs[1:], runs[:-1]), _INTERLEAVED.format("")), labels.shape[0]
 
 
 def as_presample(presample: Any, n_sequences: int | None, is_panel: bool) -> TensorVariable:

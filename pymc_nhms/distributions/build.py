@@ -19,10 +19,11 @@ from pymc_nhms.distributions.arguments import (
 )
 from pymc_nhms.distributions.fitted_start import default_law, estimated_law
 from pymc_nhms.distributions.graphs import current_shape, current_value
-from pymc_nhms.distributions.observations import check_observed, count_restarts, widened_dtype
+from pymc_nhms.distributions.observations import check_observed, check_rows, widened_dtype
 from pymc_nhms.distributions.probabilities import as_logits, original_logits
 from pymc_nhms.distributions.process import Inputs, Process, Step, detach
-from pymc_nhms.distributions.series import has_gaps
+from pymc_nhms.distributions.series import has_gaps, plan_rows
+from pymc_nhms.distributions.swappable import refuse_minibatches, store_gaps_as_nan
 from pymc_nhms.distributions.tracing import regimes_and_event, trace
 from pymc_nhms.distributions.variable import NO_BATCHES, switching_variable
 from pymc_nhms.limits import check_array, check_chain_size
@@ -87,6 +88,9 @@ def build(
         known["observed"] = current_shape(observed)[0]
     is_per_step = timed_transition or variable_depends_on(transition, arguments)
     length = _agreed_length(known)
+    data = [x for x in (observed, presample, *covariates) if x is not None]
+    refuse_minibatches([*data, emission, transition, starts], length)
+    store_gaps_as_nan(data)
     check_chain_size(length, regimes, is_per_step)
     check_array("The emission's densities", length or 1, regimes, *event_shape)
     check_array("The lags", length or 1, *arguments[0].type.shape)
@@ -105,26 +109,29 @@ def build(
     traced = Step(arguments, emission, as_logits(transition, "transition"), pt.zeros(regimes))
     may_restart = laws.can_recur(traced.logits)
 
-    dtype, restarts = None, 0
+    dtype, first = None, None
     if observed is not None:
         check_observed(observed, emission, covariates)
-        restarts = count_restarts(name, traced, inputs, observed, may_restart)
+        rows = plan_rows(traced, inputs, observed, may_restart)
+        check_rows(name, rows, may_restart)
         dtype = widened_dtype(observed, emission)
-    if initial is None and not may_restart:
-        initial = np.eye(regimes)[0]  # the stationary law would start it at its end
-    elif initial is None:
-        initial = default_law(name, traced, regimes, observed, inputs, restarts)
+        if initial is None and may_restart and name is not None and regimes > 1:
+            first = default_law(name, traced, regimes, inputs, observed, rows)
+    if initial is None:
+        # The stationary law would start a left-to-right chain at its end.
+        initial = "stationary" if may_restart else np.eye(regimes)[0]
     elif name is not None and isinstance(initial, str) and initial == "estimated":
         initial = estimated_law(name, regimes)
-    rule, first = laws.initial_rule(initial, arguments, regimes, current_shape(starts)[0])
+    first = first or laws.initial_law(initial, arguments, regimes, current_shape(starts)[0])
 
     # Logits may lie behind a named variable, which only the finished model's graph lets us see.
     has_matrix = original_logits(transition) is None
     moves = transition if has_matrix else traced.logits
-    graph, parameters = detach(replace(traced, logits=moves, initial=first))
+    graph, parameters = detach(replace(traced, logits=moves, initial=first.logits))
     process = Process(
-        graph, regimes, event_shape, len(covariates), timed_emission, timed_transition, rule,
-        may_restart, sequence is not None, any(map(has_gaps, [presample, *covariates])), has_matrix,
+        graph, regimes, event_shape, len(covariates), timed_emission, timed_transition,
+        first.rule, first.restart_rule, first.has_restart_law, may_restart, sequence is not None,
+        any(map(has_gaps, [presample, *covariates])), has_matrix,
     )  # fmt: skip
     return switching_variable(process, replace(inputs, parameters=parameters), title, dtype)
 

@@ -9,10 +9,12 @@ import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import HasInnerGraph
-from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.replace import clone_replace, vectorize_graph
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.kernels.chain import Chain
@@ -38,8 +40,15 @@ class ChainOfDraws:
     """A forward pass as a function of draws of its ``inputs``, run on NumPy."""
 
     def __init__(self, node: Apply, inputs: Sequence[Variable]) -> None:
+        plain = [pt.tensor(dtype=v.dtype, shape=v.type.shape) for v in inputs]
         batched = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
-        outputs = vectorize_graph(node.inputs, dict(zip(inputs, batched, strict=True)))
+        # The variables of pymc.dims have named axes, which take no axis of draws.
+        stand_ins = {
+            v: as_xtensor(x, v.type.dims) if isinstance(v.type, XTensorType) else x
+            for v, x in zip(inputs, plain, strict=True)
+        }
+        outputs = rewrite_graph(clone_replace(node.inputs, stand_ins), include=["lower_xtensor"])
+        outputs = vectorize_graph(outputs, dict(zip(plain, batched, strict=True)))
         self._node = node
         self._compile = partial(compile_graph, batched, outputs, on_unused_input="ignore")
         self._function = self._compile(mode=NUMPY_MODE)

@@ -12,7 +12,14 @@ from pytensor.tensor import TensorVariable
 from pymc_nhms.distributions.graphs import require
 from pymc_nhms.distributions.initial import first_logits
 from pymc_nhms.distributions.process import Inputs, Process, Step
-from pymc_nhms.distributions.series import at_rows, filled, lacks_input, start_marks, step_series
+from pymc_nhms.distributions.series import (
+    Chains,
+    at_rows,
+    filled,
+    lacks_input,
+    start_marks,
+    step_series,
+)
 from pymc_nhms.distributions.timelast import over_time
 
 _MISSING_INPUT = "the presample or covariates now have missing values, which a draw would need"
@@ -77,7 +84,7 @@ def _draw(process: Process, inputs: Inputs) -> tuple[list[Variable], TensorVaria
     series = step_series(step, inputs, first_past[sequence] if has_lags else None)
     logits = process.kernel_logits(*over_time([step.logits], series))
     initial = first_logits(
-        process, step.initial, logits, at_rows(series, inputs.starts), inputs.starts
+        process, step.initial, logits, at_rows(series, inputs.starts), Chains(inputs.starts)
     )
     for values in [inputs.presample] * has_lags + list(inputs.covariates):
         initial = require(initial, ~pt.isnan(values), _MISSING_INPUT)

@@ -1,7 +1,7 @@
 """The law of the regime on a chain's first row."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor
@@ -22,7 +22,7 @@ from pymc_nhms.distributions.graphs import (
 )
 from pymc_nhms.distributions.probabilities import as_logits
 from pymc_nhms.distributions.process import Process
-from pymc_nhms.distributions.series import Series
+from pymc_nhms.distributions.series import Chains, Series
 from pymc_nhms.distributions.starting import is_irreducible
 from pymc_nhms.distributions.timelast import over_time
 from pymc_nhms.kernels.starts import GIVEN, STATIONARY
@@ -31,32 +31,48 @@ from pymc_nhms.ops import start_laws
 _PROBES = 100
 
 
+class InitialLaw(NamedTuple):
+    """The rules of ``kernels.starts`` at first and after a gap, and the logits that GIVEN reads.
+
+    Those are (K,), or (n, K) by sequence. With ``has_restart_law`` they are (2, K), one for each.
+    """
+
+    rule: int
+    restart_rule: int
+    logits: TensorVariable
+    has_restart_law: bool = False
+
+
 def first_logits(
     process: Process,
     initial: TensorVariable,
     logits: TensorVariable,
     first_rows: Series,
-    starts: TensorVariable,
-    sequences: TensorVariable | None = None,
+    chains: Chains,
 ) -> TensorVariable:
-    """Return the logits (n, K) of each chain's first regime, from those of a step's ``initial``.
-
-    ``sequences`` holds the sequence of each chain, where they are not the same.
-    """
-    if initial.ndim == 1:
+    """Return the logits (n, K) of each chain's first regime, from those of a step's ``initial``."""
+    if process.has_restart_law:
+        first, later = (x.T for x in over_time([initial[0], initial[1]], first_rows))
+        initial = pt.where(chains.is_restart[:, None], later, first)
+    elif initial.ndim == 1:
         initial = over_time([initial], first_rows)[0].T
-    elif sequences is not None:
-        initial = initial[sequences]
-    initial = pt.broadcast_to(initial, (starts.shape[0], process.regimes))
-    if process.initial_rule == GIVEN:
+    elif chains.sequences is not None:
+        initial = initial[chains.sequences]
+    initial = pt.broadcast_to(initial, (chains.starts.shape[0], process.regimes))
+    if process.initial_rule == GIVEN and (
+        process.restart_rule == GIVEN or chains.sequences is None
+    ):
         return initial
-    return start_laws(logits, starts, pt.full_like(starts, process.initial_rule), initial)
+    rules = pt.full_like(chains.starts, process.initial_rule)
+    if process.restart_rule != process.initial_rule:
+        rules = pt.where(chains.is_restart, process.restart_rule, rules)
+    return start_laws(logits, chains.starts, rules, initial)
 
 
-def initial_rule(
+def initial_law(
     initial: Any, arguments: list[TensorVariable], regimes: int, n_sequences: int | None
-) -> tuple[int, TensorVariable]:
-    """Return a rule of ``kernels.starts``, and the logits (K,) or (n, K) that GIVEN reads."""
+) -> InitialLaw:
+    """Interpret ``initial=``."""
     rules, unread = {"stationary": STATIONARY, "uniform": GIVEN}, pt.constant(np.zeros(regimes))
     if isinstance(initial, str):
         if initial not in rules:
@@ -64,17 +80,17 @@ def initial_rule(
                 f"initial must be 'stationary', 'uniform', 'estimated' (in a model), a regime, a "
                 f"vector of probabilities or a function like step; got {initial!r}"
             )
-        return rules[initial], unread
+        return InitialLaw(rules[initial], rules[initial], unread)
     if isinstance(initial, Integral):
         if not 0 <= int(initial) < regimes:
             raise ValueError(f"initial must be a regime from 0 to {regimes - 1}; got {initial}")
-        return int(initial), unread
+        return InitialLaw(int(initial), int(initial), unread)
     shapes = [(regimes,)] if callable(initial) else [(regimes,), (n_sequences, regimes)]
     initial = pt.as_tensor(initial(*arguments) if callable(initial) else initial)
     if not any(agree(current_shape(initial), shape) for shape in shapes):
         wanted = " or ".join(map(str, shapes))
         raise ValueError(f"initial must have shape {wanted}; got {current_shape(initial)}")
-    return GIVEN, as_logits(initial, "initial")
+    return InitialLaw(GIVEN, GIVEN, as_logits(initial, "initial"))
 
 
 def can_recur(logits: TensorVariable) -> bool:

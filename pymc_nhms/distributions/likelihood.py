@@ -13,16 +13,18 @@ from pymc_nhms.distributions.graphs import hoist_checks, require
 from pymc_nhms.distributions.initial import first_logits
 from pymc_nhms.distributions.process import Inputs, Process, Step
 from pymc_nhms.distributions.series import (
+    Chains,
     Rows,
     Series,
     at_rows,
     filled,
     has_gaps,
     lagged,
+    plan_chains,
     plan_rows,
-    start_marks,
     step_series,
 )
+from pymc_nhms.distributions.swappable import refuse_minibatches, store_gaps_as_nan
 from pymc_nhms.distributions.timelast import over_time
 from pymc_nhms.ops import chain_loglik
 
@@ -36,6 +38,9 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
     """Return log p(value[t] | earlier rows of its sequence), with shape (T,)."""
     if value.ndim != 1 + len(process.event_shape):
         raise ValueError(f"the value must have shape {('steps', *process.event_shape)}")
+    # pm.observe brings values that the variable was not built with.
+    refuse_minibatches([value], value.type.shape[0])
+    store_gaps_as_nan([value])
     value = pt.specify_shape(value, (None, *process.event_shape)) if value.ndim > 1 else value
     step = process.step(inputs)
     emission = step.emission
@@ -58,7 +63,8 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
     )
     density, logits, *conditions = over_time([density, logits, *(c for _, c in checks)], with_row)
 
-    starts, sequences = _chains(process, inputs, value, rows)
+    chains = _chains(process, inputs, value, rows)
+    starts = chains.starts
     if not complete:
         density = densities.sum_out_missing(
             density, emission, value, series, process.timed_emission
@@ -71,7 +77,7 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
         density = pt.switch(rows.ready, density, 0.0)
 
     logits = process.kernel_logits(logits)
-    initial = first_logits(process, initial, logits, at_rows(series, starts), starts, sequences)
+    initial = first_logits(process, initial, logits, at_rows(series, starts), chains)
     terms = chain_loglik(density, logits, initial, starts, normalise=True)
 
     if emission.dtype in discrete_dtypes and value.dtype not in discrete_dtypes:
@@ -89,18 +95,11 @@ def _filled_series(step: Step, inputs: Inputs, scored: TensorVariable) -> Series
     return {row: filled(x) if has_gaps(sources[row]) else x for row, x in series.items()}
 
 
-def _chains(
-    process: Process, inputs: Inputs, value: TensorVariable, rows: Rows | None
-) -> tuple[TensorVariable, TensorVariable | None]:
-    """Return the first row of each chain and, unless there is one to a sequence, its sequence."""
+def _chains(process: Process, inputs: Inputs, value: TensorVariable, rows: Rows | None) -> Chains:
     starts = inputs.starts
     if process.is_panel:
         same_length = pt.eq(value.shape[0], inputs.steps)
         starts = require(starts, same_length, "sequence must have one label for each observed row")
-    if rows is None:
-        return starts, None
-    if not process.may_restart:
-        return require(starts, ~rows.restarts, NO_RESTART), None
-    marks = start_marks(starts, value.shape[0])
-    starts = (marks + rows.restarts).nonzero()[0]
-    return starts, pt.cumsum(marks)[starts] - 1
+    if rows is not None and not process.may_restart:
+        return Chains(require(starts, ~rows.restarts, NO_RESTART))
+    return plan_chains(starts, value, rows)

@@ -13,8 +13,7 @@ from pymc_nhms.distributions.arguments import first_row
 from pymc_nhms.distributions.density import PARTLY_MISSING, has_marginals, partly_missing
 from pymc_nhms.distributions.graphs import current_value
 from pymc_nhms.distributions.likelihood import NO_RESTART
-from pymc_nhms.distributions.process import Inputs, Step
-from pymc_nhms.distributions.series import has_gaps, plan_rows
+from pymc_nhms.distributions.series import Rows, has_gaps
 from pymc_nhms.distributions.support import support_of
 
 _TELLING_CHANGES = 10
@@ -68,17 +67,15 @@ def _refuse(flags: TensorVariable, message: str) -> None:
         raise ValueError(f"row {row} of observed: {message}")
 
 
-def count_restarts(
-    name: str | None, step: Step, inputs: Inputs, observed: TensorVariable, may_restart: bool
-) -> int:
-    """Return how often the chain restarts, and say what missing inputs cost."""
-    if (rows := plan_rows(step, inputs, observed, may_restart)) is None:
-        return 0
+def check_rows(name: str | None, rows: Rows | None, may_restart: bool) -> None:
+    """Refuse rows that leave no likelihood, and say what missing inputs cost."""
+    if rows is None:
+        return
     if not may_restart:
         _refuse(rows.restarts, NO_RESTART)
     ready, restarts = current_value(rows.ready), current_value(rows.restarts)
     if ready is None or restarts is None:
-        return 0
+        return
     if not ready.any():
         raise ValueError("no row has all its lags and covariates, so none can be scored")
     if not ready.all():
@@ -86,7 +83,6 @@ def count_restarts(
             "%s: rows not scored for a missing lag or covariate: %d of %d. Restarts: %d.",
             name, (~ready).sum(), len(ready), restarts.sum(),
         )  # fmt: skip
-    return int(restarts.sum())
 
 
 def widened_dtype(observed: TensorVariable, emission: TensorVariable) -> str | None:

@@ -71,6 +71,8 @@ class Process:
     timed_emission: bool
     timed_transition: bool
     initial_rule: int  # a rule of kernels.starts
+    restart_rule: int  # the same, after a gap
+    has_restart_law: bool  # the initial logits are (2, K): at first, and after a gap
     may_restart: bool
     is_panel: bool
     has_missing_inputs: bool  # when it was built, in the presample or the covariates
@@ -118,7 +120,7 @@ def _with_components(emission: TensorVariable) -> set[Variable]:
     return found
 
 
-def _closed_over(step: Step) -> list[Variable]:
+def closed_over(step: Step) -> list[Variable]:
     """Return what a step takes from outside: model variables, data and other random variables."""
     arguments = step.arguments
     seen: set[Variable] = set(arguments)
@@ -147,7 +149,7 @@ def _closed_over(step: Step) -> list[Variable]:
 
 def detach(step: Step) -> tuple[FrozenFunctionGraph, list[Variable]]:
     """Cut a step from its model; return the graph of a ``Process``, and the parameters it takes."""
-    outside = _closed_over(step)
+    outside = closed_over(step)
     stand_ins = {variable: variable.type() for variable in outside}
     # Resolved shapes no longer mention distributions that were used for their shape alone.
     outputs = resolve_shapes(clone_replace(step.outputs, stand_ins))

@@ -102,3 +102,39 @@ def plan_rows(step: Step, inputs: Inputs, value: TensorVariable, may_restart: bo
     after_gap = in_chain & ~pt.concatenate([in_chain[:1], in_chain[:-1]])
     restarts = after_gap & pt.eq(start_marks(inputs.starts, value.shape[0]), 0)
     return Rows(in_chain, in_chain & complete([step.emission]), restarts)
+
+
+@dataclass(frozen=True)
+class Chains:
+    """The first row (n,) of each chain.
+
+    Unless there is one chain to a sequence, ``sequences`` holds the sequence of each, and
+    ``scored_before`` the number of its rows that earlier chains scored.
+    """
+
+    starts: TensorVariable
+    sequences: TensorVariable | None = None
+    scored_before: TensorVariable | None = None
+
+    @property
+    def is_restart(self) -> TensorVariable:
+        """Marks the chains that follow a gap, rather than begin their sequence."""
+        if self.scored_before is None:
+            return pt.zeros_like(self.starts, "bool")
+        return self.scored_before > 0
+
+
+def scored_rows(value: TensorVariable, rows: Rows | None) -> TensorVariable:
+    """Mark the rows (T,) that have a term in the likelihood."""
+    is_seen = ~pt.isnan(value).all(axis=tuple(range(1, value.ndim)))
+    return is_seen if rows is None else is_seen & rows.ready
+
+
+def plan_chains(starts: TensorVariable, value: TensorVariable, rows: Rows | None) -> Chains:
+    """Return the chains of the sequences that begin at ``starts``."""
+    if rows is None:
+        return Chains(starts)
+    marks, scored = start_marks(starts, value.shape[0]), scored_rows(value, rows).astype("int64")
+    first_rows = (marks + rows.restarts).nonzero()[0]
+    sequences, before = pt.cumsum(marks)[first_rows] - 1, pt.cumsum(scored) - scored
+    return Chains(first_rows, sequences, before[first_rows] - before[starts][sequences])

@@ -55,9 +55,9 @@ class MarkovSwitching(_Switching):
         The law of a chain's first regime: ``"stationary"`` (of the matrix on that row),
         ``"uniform"``, ``"estimated"`` (adds the flat Dirichlet variable ``<name>_initial``),
         probabilities, or a function that takes ``step``'s arguments and returns them. An integer
-        is the regime one step earlier. By default it is the stationary law, with two exceptions:
-        regime 0 for a chain that is not irreducible, and a fitted logit (adds
-        ``<name>_initial_coef``) for 30 or more restarts, or short sequences of an autoregression.
+        is the regime one step earlier. By default it is the stationary law for one or a few long
+        chains, and regime 0 for a chain that is not irreducible. Many sequences, or many restarts
+        after gaps, get a fitted logit, which adds the variable ``<name>_initial_coef``.
     steps : int, optional
         T, where neither ``observed``, ``dims``, ``shape`` nor a per-step argument gives it.
     observed : (T, ...) array, optional

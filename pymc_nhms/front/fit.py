@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from pymc_nhms.analysis import report
 from pymc_nhms.analysis.advice import advice
 from pymc_nhms.analysis.bootstrap import bootstrap
+from pymc_nhms.analysis.boundary import with_edge_intervals
 from pymc_nhms.analysis.dynamics import Quantity
 from pymc_nhms.analysis.information import observed_covariance
 from pymc_nhms.analysis.profile import profile_intervals
@@ -129,14 +130,18 @@ class Fit(Result, Printable):
 
         Standard errors come from the "observed" information or, if the model may be wrong, from
         the "sandwich". Intervals are formed on the link scale, so they stay within the parameter's
-        range. If a standard error does not exist, a column ``note`` says why.
+        range. If a standard error does not exist, a column ``note`` says why; a transition
+        parameter at the edge of its range still gets an interval.
         """
         if errors not in ("observed", "sandwich"):
             raise ValueError(f"errors must be 'observed' or 'sandwich', not {errors!r}.")
         covariance, problem = self._covariance, self._search.optima[0].problem
         if errors == "sandwich":
             covariance = sandwich_covariance(self._problem, covariance)
-        return wald_summary(self._problem.spec, self._coefs, covariance, level, problem)
+        table = wald_summary(self._problem.spec, self._coefs, covariance, level, problem)
+        if self.method in ("given", "map") or self.status == COLLAPSED:
+            return table
+        return with_edge_intervals(table, self._problem, self._covariance, level)
 
     def _bands(self, function: Callable, quantity: Quantity, level: float) -> np.ndarray:
         """Apply the delta method to the log-odds."""

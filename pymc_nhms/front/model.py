@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from pymc_nhms.inference.climb import Climber, LogPrior
 from pymc_nhms.inference.estimate import CLIMBERS, estimate
 from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.model.families import Family
+from pymc_nhms.model.initial import stationary_default
 from pymc_nhms.model.parameters import from_params
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
@@ -49,9 +51,8 @@ class Model(Printable):
     initial
         The law of the regime on a chain's first row: "stationary" (of that row's matrix),
         "estimated", "uniform", a vector, a formula, or the number of the regime one step earlier.
-        By default stationary, except that a chain that is not irreducible starts in regime 0, and
-        that 30 or more restarts after gaps, or short sequences of an autoregression, get a fitted
-        logit in the values that they are conditioned on.
+        By default stationary for one or a few long chains, fitted where many sequences or restarts
+        after gaps can teach it, and regime 0 for a chain that is not irreducible.
     sequence
         The column that separates independent sequences.
     time
@@ -107,6 +108,14 @@ class Model(Printable):
         """Return the same model on other rows, with its transforms and levels as fitted."""
         model = copy.copy(self)
         model._problem = Problem(self._problem.spec, table)
+        return model
+
+    def _started_stationary(self) -> "Model":
+        """Return the same model without the initial law that it fits by default."""
+        model, problem = copy.copy(self), self._problem
+        spec = replace(problem.spec, initial=stationary_default())
+        model._problem = Problem(spec, problem.table, problem.steps)
+        model._prior = Prior(Problem(spec, self._fitted_table), self._priors)
         return model
 
     @property
@@ -205,10 +214,15 @@ class Model(Printable):
         return self.at(params).loglik
 
     def at(self, params: Mapping) -> Fit:
-        """Return a :class:`Fit` at ``params``, without estimating anything."""
+        """Return a :class:`Fit` at ``params``, without estimating anything.
+
+        If they leave out an initial law that is fitted by default, the chains start stationary.
+        """
         self._refuse_effects("at")
         spec = self._problem.spec
         coefs = from_params(spec, params)
+        if spec.initial.is_fitted_by_default and spec.blocks[-1].label not in params:
+            return self._started_stationary().at(params)
         spec.initial.check_moves(spec.transition, spec.layout.split(coefs))
         return Fit(self, Search((Optimum(coefs, np.nan, converged=True),)), "given")
 

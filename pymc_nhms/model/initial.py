@@ -1,22 +1,54 @@
 """The law of the regime on a chain's first row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from pymc_nhms.distributions.starting import DefaultLaw, default_for, is_irreducible, mostly_short
+from pymc_nhms.distributions.starting import is_irreducible
 from pymc_nhms.kernels.starts import GIVEN, STATIONARY
 from pymc_nhms.model.blocks import REGIME, Block, SimplexBlock
-from pymc_nhms.model.component import Context, Part
-from pymc_nhms.model.formulas import Formula, parse_formula, spelt
+from pymc_nhms.model.component import Part
+from pymc_nhms.model.default_law import DefaultLaw, PooledLaw, Starts
+from pymc_nhms.model.formulas import Design, Formula, parse_formula
 from pymc_nhms.model.steps import Inputs, Needs, Steps
 from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
 
 _CHOICES = "'stationary', 'estimated', 'uniform', a vector, a regime's number or a formula '~ x'"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class InitialBlock(SimplexBlock):
+    """Logits of the first regime, or of the first ``order`` regimes together.
+
+    A second row holds those of the restarts after gaps.
+    """
+
+    order: int = 1
+
+    @classmethod
+    def of(cls, design: Design, used: np.ndarray, regimes: int, order: int = 1) -> Block:
+        """Return the block in which each row has the columns marked in ``used`` (rows, terms)."""
+        block = cls.against(
+            np.zeros(len(used), int), "initial", regimes**order, design,
+            row_dims=(), width_dim=REGIME, order=order,
+        )  # fmt: skip
+        return block.holding(~used[:, None], 0.0)
+
+    @property
+    def coords(self) -> dict[str, Sequence]:
+        *_, terms = super().coords.items()
+        regimes = range(round(self.index.shape[1] ** (1 / self.order)))
+        coords: dict[str, Sequence] = {"start": ["first", "restart"]} if len(self.index) > 1 else {}
+        coords |= {f"{REGIME}_lag{lag}": regimes for lag in range(self.order - 1, 0, -1)}
+        return coords | {REGIME: regimes} | ({} if self.is_constant else dict([terms]))
+
+    def move_regimes(self, entries: np.ndarray, order: np.ndarray) -> np.ndarray:
+        histories = np.arange(self.index.shape[1]).reshape([len(order)] * self.order)
+        return entries[..., histories[np.ix_(*[order] * self.order)].ravel(), :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,36 +63,52 @@ class Initial:
     restart_rule: int
     law: np.ndarray | None = None
     formula: Formula | None = None
-    is_default: bool = False
+    #: The model's transition if no law was chosen, so that the default is still to be settled.
+    default_for: Transition | None = None
     #: What the default came to. A saved model brings its own, which holds whatever the rule is now.
-    settled: DefaultLaw | None = None
+    settled: DefaultLaw | PooledLaw | None = None
     block: Block | None = None
+    #: Whether ``GIVEN`` chains are conditioned as in :mod:`pymc_nhms.model.presample`.
+    reads_presample: bool = False
+
+    @property
+    def is_fitted_by_default(self) -> bool:
+        """Whether the block holds parameters that the user did not ask for."""
+        return self.settled is not None and self.block is not None and self.block.is_free
 
     def first_inputs(self, transition: Transition) -> Inputs:
         """Return what a chain's first row must have."""
         own = frozenset() if self.formula is None else self.formula.inputs
         return own if self.rule == self.restart_rule == GIVEN else own | transition.inputs
 
-    def rules(self, steps: Steps, table: Table) -> np.ndarray:
+    def rules(self, is_restart: np.ndarray) -> np.ndarray:
         """Return the rule of each chain."""
-        return np.where(steps.restarts(table), self.restart_rule, self.rule)
+        return np.where(is_restart, self.restart_rule, self.rule)
+
+    def places(self, regimes: int, states: int) -> np.ndarray:
+        """Return the state that each column of the block stands for."""
+        width = regimes if self.block is None else self.block.index.shape[1]
+        return held_states(regimes, states) if width == regimes else np.arange(width)
 
     def fitted_to(self, regimes: int, table: Table, needs: Needs, steps: Steps) -> "Initial":
         """Settle the default, now that the chains are known, and lay out the block."""
-        initial = self._for_many_starts(regimes, table, needs, steps) if self.is_default else self
-        if initial.law is not None:
+        if self.default_for is not None:
+            starts = Starts(table, needs, steps, self.default_for)
+            law = starts.settle(regimes) if self.settled is None else self.settled
+            if isinstance(law, PooledLaw):
+                return _pooled(law, starts, regimes) if law.is_fitted else stationary_default()
+            return (
+                _fitted(law, starts, regimes) if law.first or law.restarts else stationary_default()
+            )
+        if self.law is not None:
             with np.errstate(divide="ignore"):
-                logits = Block.given("initial", np.log(initial.law)[None, :, None])
-            return replace(initial, block=replace(logits, width_dim=REGIME))
-        if initial.formula is None:
-            return initial
-        rows = steps.rows[steps.starts[initial.rules(steps, table) == GIVEN]]
-        design = Context(regimes, table, rows).design(initial.formula)
-        block = SimplexBlock.against(
-            np.zeros(1, int), "initial", regimes, design, row_dims=(), width_dim=REGIME
-        )
-        # The user did not ask for these terms, so one that does not vary is no error.
-        return replace(initial, block=block.holding(design.redundant & self.is_default, 0.0))
+                logits = Block.given("initial", np.log(self.law)[None, :, None])
+            return replace(self, block=replace(logits, width_dim=REGIME))
+        if self.formula is None:
+            return self
+        design = Design(self.formula, table, steps.rows[steps.starts])
+        used = np.ones((1, len(design.names)), bool)
+        return replace(self, block=InitialBlock.of(design, used, regimes))
 
     def check_moves(self, moves: Part[Transition], coefs: Mapping[str, np.ndarray]) -> None:
         """Refuse a stationary start for a given matrix in which some regime cannot recur."""
@@ -73,34 +121,50 @@ class Initial:
                 "start from a stationary law. Give the model an initial=, or allowed= in Logit."
             )
 
-    def _for_many_starts(self, regimes: int, table: Table, needs: Needs, steps: Steps) -> "Initial":
-        """Fit the law of the starts, where the stationary one would bias the estimates."""
-        lags, restarts = needs.feedback(needs.step_inputs), steps.restarts(table)
-        everywhere = bool(lags) and mostly_short(table.lengths)
-        count = len(restarts) if everywhere else restarts.sum()
-        is_at_risk = bool(lags or needs.later)
-        if needs.memory:
-            # The chain starts on the earliest of the rows that are conditioned on.
-            lags = frozenset((f.responses[0], 0) for f in needs.families if f.memory)
-        numbers = {pair for pair in needs.later if isinstance(table.columns[pair[0]], np.ndarray)}
-        settled = self.settled or default_for(count * is_at_risk, regimes, len(lags | numbers))
-        if not settled.is_fitted:
-            return replace(self, settled=settled)
-        terms = spelt(lags | numbers if settled.has_covariates else lags, " + ")
-        law = f"logit in {terms}" if terms else "law"
-        where = "at every start" if everywhere else "after each gap, and stationary at first"
-        return Initial(
-            f"a fitted {law} {where} ({count} starts)",
-            GIVEN if everywhere else STATIONARY,
-            GIVEN,
-            formula=parse_formula(terms or "~ 1"),
-            settled=settled,
-        )
+
+def stationary_default() -> Initial:
+    """Return the default of a model that fits no initial law."""
+    return Initial("stationary", STATIONARY, STATIONARY, settled=DefaultLaw())
+
+
+def _fitted(law: DefaultLaw, starts: Starts, regimes: int) -> Initial:
+    design, is_restart = starts.design(law), starts.steps.restarts(starts.table)
+    used = np.array([np.isin(design.names, own) for own in (law.first, law.restarts) if own])
+    first = f"{_in_words(design, law.first)} at the start of {(~is_restart).sum():,} sequence(s)"
+    later = f"; {_in_words(design, law.restarts)} after {is_restart.sum():,} gap(s)"
+    return Initial(
+        first + later * bool(is_restart.any()),
+        GIVEN if law.first else STATIONARY,
+        GIVEN if law.restarts else STATIONARY,
+        settled=law,
+        block=InitialBlock.of(design, used, regimes, law.order),
+        reads_presample=starts.needs.memory > 0,
+    )
+
+
+def _pooled(law: PooledLaw, starts: Starts, regimes: int) -> Initial:
+    design, everywhere = starts.pooled(law)
+    where = "at every start" if everywhere else "after each gap, and stationary at first"
+    return Initial(
+        f"{_in_words(design, design.names)} {where}",
+        GIVEN if everywhere else STATIONARY,
+        GIVEN,
+        settled=law,
+        block=InitialBlock.of(design, ~design.redundant[None], regimes),
+    )
+
+
+def _in_words(design: Design, columns: Sequence[str]) -> str:
+    terms = [term for term, name in zip(design.terms, design.names, strict=True) if name in columns]
+    if len(terms) > 1:
+        return f"a fitted logit in {' + '.join(dict.fromkeys(terms[1:]))}"
+    return "a fitted law" if terms else "stationary"
 
 
 def choose_initial(choice: Any, regimes: int, transition: Transition, can_recur: bool) -> Initial:
     """Interpret ``initial=``."""
-    settled, choice = (choice, None) if isinstance(choice, DefaultLaw) else (None, choice)
+    is_saved = isinstance(choice, DefaultLaw | PooledLaw)
+    settled, choice = (choice, None) if is_saved else (None, choice)
     if not transition.is_hidden:
         if choice is not None:
             raise ValueError(f"{type(transition).__name__} leaves no initial law to choose.")
@@ -111,9 +175,8 @@ def choose_initial(choice: Any, regimes: int, transition: Transition, can_recur:
     if choice is None or (isinstance(choice, str) and choice == "stationary"):
         if not can_recur:
             raise ValueError("initial='stationary' needs a chain in which every regime can recur.")
-        return Initial(
-            "stationary", STATIONARY, STATIONARY, is_default=choice is None, settled=settled
-        )
+        moves = transition if choice is None else None
+        return Initial("stationary", STATIONARY, STATIONARY, default_for=moves, settled=settled)
     if isinstance(choice, str):
         if choice == "uniform":
             return _given(choice, law=np.full(regimes, 1 / regimes))

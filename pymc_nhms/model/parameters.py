@@ -65,7 +65,10 @@ def from_params(spec: "Specification", params: Mapping[Any, Any], *leading: str)
         raise ValueError("Parameters must be a Dataset like fit.params, or a dict of arrays.")
     parts, layout = {}, spec.layout
     for block in spec.blocks:
-        if block.hidden or (block.label not in params and not (block.is_free or block.searched)):
+        # Starting values may leave out an initial law that the user never asked for.
+        is_unasked = block is spec.initial.block and spec.initial.is_fitted_by_default
+        is_needed = (block.is_free or block.searched) and not is_unasked
+        if block.hidden or (block.label not in params and not is_needed):
             parts[block.name] = block.fixed
         elif block.label not in params:
             needed = [b.label for b in spec.blocks if b.is_free or b.searched]

@@ -27,6 +27,8 @@ class Problem:
     ----------
     rules : (chains,) integers
         How each chain starts, as in :mod:`pymc_nhms.kernels.starts`.
+    law_rows : (chains,) integers
+        The row of the initial law's block that each chain would start from.
     responses
         For each family, ``y`` and ``observed``, both (1, responses, T).
     evidence : (regimes, T) or None
@@ -36,10 +38,15 @@ class Problem:
     def __init__(self, spec: Specification, table: Table, steps: Steps | None = None) -> None:
         self.spec, self.table = spec, table
         self.steps = checked_steps(table, spec.needs) if steps is None else steps
-        rules = spec.initial.rules(self.steps, table)
-        held = held_states(spec.regimes, spec.states)
-        self.rules = np.where(rules < 0, rules, held[np.maximum(rules, 0)])
+        self.start_as(self.steps.restarts(table))
         self._matrices: dict[Design, np.ndarray] = {}
+
+    def start_as(self, is_restart: np.ndarray) -> None:
+        """Give each chain the initial law of a sequence or, where marked, of a restart."""
+        spec, initial = self.spec, self.spec.initial
+        rules, held = initial.rules(is_restart), held_states(spec.regimes, spec.states)
+        self.rules = np.where(rules < 0, rules, held[np.maximum(rules, 0)])
+        self.law_rows = is_restart * (0 if initial.block is None else len(initial.block.index) - 1)
 
     @property
     def n_obs(self) -> int:

@@ -10,27 +10,14 @@ from typing import Any
 import numpy as np
 
 from pymc_nhms.kernels.chain import Chain
-from pymc_nhms.kernels.starts import GIVEN, start_laws, start_laws_pullback
 from pymc_nhms.model.compiled import compile_part
-from pymc_nhms.model.initial import held_states
+from pymc_nhms.model.moves import Moves, from_states, to_states
+from pymc_nhms.model.presample import Presamples, conditioned_chains
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.stage import Arena, Stage, Views
 
 
-def _to_states(weights: np.ndarray, states: int) -> np.ndarray:
-    """Repeat rows that depend on only the latest regimes, to one for each state."""
-    if len(weights) == states:
-        return weights
-    return np.concatenate([weights] * (states // len(weights)))
-
-
-def _from_states(cotangent: np.ndarray, rows: int) -> np.ndarray:
-    if len(cotangent) == rows:
-        return cotangent
-    return cotangent.reshape(-1, rows, *cotangent.shape[1:]).sum(axis=0)
-
-
-class Segment:
+class Segment(Moves):
     """The steps ``first`` to ``stop`` of a problem, at the coefficients in ``coefs``.
 
     Segments that share an ``arena`` overwrite one another's predictors.
@@ -47,8 +34,8 @@ class Segment:
     ) -> None:
         spec, steps = problem.spec, slice(first, stop)
         chains = slice(*np.searchsorted(problem.steps.starts, [first, stop]))
-        self.states, self.regimes = spec.states, spec.regimes
-        self.starts, self.rules = problem.steps.starts[chains] - first, problem.rules[chains]
+        starts = problem.steps.starts[chains] - first
+        super().__init__(problem, steps, chains, starts, coefs, gradient, arena)
         self.emissions = []
         for part, y in zip(spec.emissions, problem.responses, strict=True):
             density = compile_part(problem.suited[part], y)
@@ -58,67 +45,39 @@ class Segment:
         rows = [spec.regimes ** (part.component.memory + 1) for part in spec.emissions]
         self._emission_rows = list(zip(self.emissions, rows, strict=True))
         self._evidence = None if problem.evidence is None else problem.evidence[:, steps]
-        moves = spec.transition
-        link = None if moves.component.is_linear else compile_part(moves)
-        self.transition = Stage(problem, moves.blocks, steps, coefs, gradient, link, arena=arena)
-        self._transition_rows = spec.regimes**moves.component.order
-        self.per_step = any(block.varies for block in moves.blocks)
-
-        self._held = held_states(spec.regimes, spec.states)
-        self._given = np.full((len(self.starts), spec.states), -np.inf)
-        self._all_given = bool((self.rules == GIVEN).all())
-        self._laws = self._given if self._all_given else np.empty_like(self._given)
-        self._d_given = np.empty_like(self._given)
-        self._initial, block = None, spec.initial.block
-        if block is not None and block.is_free and len(self.starts):
-            self._initial = Stage(problem, [block], chains, coefs, gradient)
-        elif block is not None and len(self.starts):
-            fixed = Stage(problem, [block], chains, {block.name: np.array(block.fixed)}, {})
-            self._given[:, self._held] = fixed.value()[0].T
+        self._presamples = None
+        if spec.initial.reads_presample:
+            conditioned, lead_in = conditioned_chains(problem)
+            if (own := (first <= lead_in[:, -1]) & (lead_in[:, -1] < stop)).any():
+                self._presample_ends = lead_in[own, -1] - first
+                self._presamples = Presamples(
+                    problem, conditioned[own], lead_in[own], coefs, gradient
+                )
 
     def log_emission(self) -> np.ndarray:
         """Return the log densities (states, steps)."""
-        total = _to_states(self.emissions[0].value(), self.states)
+        total = to_states(self.emissions[0].value(), self.states)
         for stage in self.emissions[1:]:
-            total += _to_states(stage.value(), self.states)
+            total += to_states(stage.value(), self.states)
         if self._evidence is not None:
-            total += _to_states(self._evidence, self.states)
+            total += to_states(self._evidence, self.states)
+        if self._presamples is not None:
+            total[:, self._presample_ends] += self._presamples.log_weights()
         return total
-
-    def logits(self) -> np.ndarray:
-        """Return the transitions' logits, (states, K) or (states, K, steps)."""
-        logits = _to_states(self.transition.value(), self.states)
-        return logits if self.per_step else logits[:, :, 0]
-
-    def initial_logits(self, logits: np.ndarray) -> np.ndarray:
-        """Return the logits (chains, states) of the first state of each chain that starts here."""
-        if self._initial is not None:
-            self._given[:, self._held] = self._initial.value()[0].T
-        if not self._all_given:
-            start_laws(logits, self.starts, self.rules, self._given, self._laws)
-        return self._laws
 
     def pull(
         self, logits: np.ndarray, d_emission: np.ndarray, d_logits: np.ndarray, d_laws: np.ndarray
     ) -> None:
         """Add the gradient that follows from the cotangents of the three. Changes ``d_logits``."""
-        if not self._all_given:
-            start_laws_pullback(
-                logits, self.starts, self.rules, self._laws, d_laws, d_logits, self._d_given
-            )
-            d_laws = self._d_given
-        if self._initial is not None:
-            d_initial = d_laws[:, self._held].T[None]
-            is_constant = self._initial.predictors[0].shape[2] < len(d_laws)
-            self._initial.pull(d_initial.sum(2, keepdims=True) if is_constant else d_initial.copy())
-        d_logits = d_logits if self.per_step else d_logits[:, :, None]
-        self.transition.pull(_from_states(d_logits, self._transition_rows))
+        self.pull_moves(logits, d_logits, d_laws)
         self.pull_emissions(d_emission)
+        if self._presamples is not None:
+            self._presamples.pull(d_emission[:, self._presample_ends])
 
     def pull_emissions(self, d_emission: np.ndarray) -> None:
         """Add the gradient that follows from the cotangent of the log densities alone."""
         for stage, rows in self._emission_rows:
-            stage.pull(_from_states(d_emission, rows))
+            stage.pull(from_states(d_emission, rows))
 
 
 class GivenRegimes(Segment):

@@ -49,7 +49,7 @@ class Stage:
         self,
         problem: Problem,
         blocks: Sequence[Block],
-        columns: slice,
+        columns: slice | np.ndarray,
         coefs: Views,
         gradient: Views,
         compiled: Compiled | None = None,

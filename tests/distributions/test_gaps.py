@@ -164,7 +164,7 @@ def test_gaps_swapped_in_later():
         stale = model.logp()
         pm.set_data({"data": Y})
     expected = terms(DENSITY[:3], P).sum() + terms(DENSITY[4:], P).sum()
-    assert evaluate(model.logp()) == pytest.approx(expected)
+    assert model.compile_logp()({}) == pytest.approx(expected)
     with pytest.raises(ValueError, match="compile it again"):
         evaluate(stale)
 
@@ -172,12 +172,16 @@ def test_gaps_swapped_in_later():
 @pytest.mark.parametrize(("gaps", "added"), [(29, []), (30, ["y_initial_coef"])])
 def test_many_restarts_get_a_fitted_law(gaps, added):
     y = np.r_[np.tile(Y, gaps), np.ones(100)]
+    y[10] += 1  # a lag that is the same at every restart would be left out
     with pm.Model(coords={"regime": ["a", "b"]}) as model:
-        MarkovSwitching("y", autoregression, presample=[1.5], observed=y)
-    assert [rv.name for rv in model.free_RVs] == added
+        moves = pm.Dirichlet("moves", np.ones((2, 2)))
+        MarkovSwitching(
+            "y", lambda past: (autoregression(past)[0], moves), presample=[1.5], observed=y
+        )
+    assert [rv.name for rv in model.free_RVs] == ["moves", *added]
     if added:
         assert model.named_vars_to_dims[added[0]][-1] == "regime"
-        fixed = pm.do(model, {added[0]: np.array([[-0.5, 0.5], [1.0, -1.0]])})
+        fixed = pm.do(model, {"moves": P, added[0]: np.array([[-0.5, 0.5], [1.0, -1.0]])})
         logit = 1 - 2 * (Y[3] - np.nanmean(y)) / np.nanstd(y)
         expected = terms(DENSITY[4:], P, expit([-logit, logit]))
         np.testing.assert_allclose(evaluate(*fixed.logp(sum=False))[4:7], expected)
@@ -206,9 +210,10 @@ def test_a_fifth_missing_leaves_the_transition_slope_unbiased(lynx_fit):
 @pytest.mark.parametrize(("gaps", "terms"), [(30, 1), (60, 2)])
 def test_restarts_after_a_lost_covariate_read_it_if_they_are_many(gaps, terms):
     x = np.r_[np.tile([0.5, np.nan, -1.0, 2.0], gaps), 1.0]
+    x *= np.linspace(1, 2, len(x))
     with pm.Model() as model:
         SwitchingAR(
-            "y", [[0.0], [1.0]], 1.0, np.ones((2, 4)), observed=np.arange(len(x)) % 3 / 2,
+            "y", [[0.0], [1.0]], 1.0, pm.Normal("moves", shape=(2, 4)), observed=np.ones(len(x)),
             transition_covariates=np.c_[np.ones(len(x)), x, 2 * x],
         )  # fmt: skip
     assert model["y_initial_coef"].type.shape == (terms, 2)

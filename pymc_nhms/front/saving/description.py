@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.distributions.starting import DefaultLaw
 from pymc_nhms.front.model import Model
 from pymc_nhms.front.saving.arrays import Array
 from pymc_nhms.front.saving.plain import decode, encode
 from pymc_nhms.model.component import Component
+from pymc_nhms.model.default_law import saved_law
 from pymc_nhms.model.specification import Specification
 from pymc_nhms.model.tables.table import Table, positions_in
 
@@ -38,7 +38,7 @@ def build_model(description: Mapping[str, Any], table: Table, classes: Iterable[
     options = {name: decode(value) for name, value in description["options"].items()}
     initial = options.get("initial")
     if initial is None and (settled := description["default_law"]) is not None:
-        options["initial"] = DefaultLaw(**{key: bool(value) for key, value in settled.items()})
+        options["initial"] = saved_law(settled)
     model = Model(
         table,
         emission=[_build(family, own) for family in description["emission"]],

@@ -9,12 +9,16 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.limits import MAX_STATES, check_count
+from pymc_nhms.model.component import Component
 from pymc_nhms.model.families.base import Family, Guess
 from pymc_nhms.model.families.density import Predictors
 from pymc_nhms.model.families.estimates import least_squares
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.families.real import Normal
 from pymc_nhms.model.formulas import parse_formula, quote
+
+# Keeps the variance of a presample finite, where the autoregression has no stationary law.
+_LARGEST_CORRELATION = 0.9999
 
 
 class SwitchingMean(Family):
@@ -82,3 +86,38 @@ class SwitchingMean(Family):
         coefs = least_squares(columns, errors, weights)
         sigma = scale * np.sqrt((weights * (errors - coefs @ columns) ** 2).sum(axis=1))
         return {"mu": mu, "sigma": sigma, "ar": coefs[:, 1:]}
+
+
+class PresampleDensity(Component):
+    """The log density (histories, steps) of a step's lags, under each history of their regimes.
+
+    It takes the predictors of :class:`SwitchingMean`, and leaves out a constant. Each value is
+    predicted from those before it, as in the stationary autoregression of its own regime. That is
+    exact if only the mean switches.
+    """
+
+    static_shapes = True
+
+    def __init__(self, order: int, regimes: int) -> None:
+        self.order, self.regimes, self.histories = order, regimes, regimes**order
+        self.arguments, self.formulas = {"order": order, "regimes": regimes}, {}
+
+    @property
+    def graph_key(self) -> tuple:
+        return type(self), self.order, self.regimes
+
+    def graph(self, predictors: Sequence[TensorVariable], *data: TensorVariable) -> TensorVariable:
+        mu, log_sigma, ar, lags = predictors
+        digits = self.regimes ** np.arange(self.order)
+        by_lag = np.arange(self.histories)[:, None] // digits % self.regimes
+        gaps, total = lags - mu[:, 0][by_lag], pt.zeros(())
+        for lag, regimes in enumerate(by_lag.T):
+            # The Durbin-Levinson recursion, run backwards: the best prediction from one lag fewer.
+            last, ar = ar[:, -1:].clip(-_LARGEST_CORRELATION, _LARGEST_CORRELATION), ar[:, :-1]
+            log_sigma = log_sigma - pt.log1p(-(last**2)) / 2
+            errors, own = gaps[:, lag], log_sigma[:, 0][regimes]
+            if lag + 1 < self.order:
+                ar = (ar + last * ar[:, ::-1]) / (1 - last**2)
+                errors -= (ar[regimes] * gaps[:, lag + 1 :]).sum(axis=1)
+            total -= own + (errors * pt.exp(-own)) ** 2 / 2
+        return total

@@ -16,7 +16,7 @@ from pymc_nhms.model.families import Family
 from pymc_nhms.model.generate import scan
 from pymc_nhms.model.generate.functions import numpy_function, transition_logits
 from pymc_nhms.model.generate.predictors import Predictors, select
-from pymc_nhms.model.initial import held_states
+from pymc_nhms.model.presample import draw_presample_states
 from pymc_nhms.model.problem import Problem
 
 # Floats in one array of a block of steps, so that its work stays in the processor's cache.
@@ -70,6 +70,10 @@ class Generator:
         self.states = np.empty((draws, len(problem.steps)), np.int64)
         self._is_start = np.zeros(len(problem.steps), bool)
         self._is_start[problem.steps.starts] = True
+        presamples, states = draw_presample_states(problem, coefs, draws, rng)
+        self.states[:, presamples] = states
+        self._is_presample = np.zeros(len(problem.steps), bool)
+        self._is_presample[presamples] = True
         self._samplers: dict[Part, Callable] = {}
 
     def run(self, first_laws: np.ndarray | None = None) -> Draws:
@@ -78,7 +82,11 @@ class Generator:
         with np.errstate(all="ignore"):
             if not self.spec.has_feedback:
                 schedule = self._blocks()
-            elif len(self._runs) == len(steps.starts) and scan.repays(self.predictors):
+            elif (
+                len(self._runs) == len(steps.starts)
+                and not self._is_presample.any()
+                and scan.repays(self.predictors)
+            ):
                 self._advance(steps.starts, first_laws)
                 scan.finish_chains(self.predictors, self.states, self.rng)
                 schedule = iter(())
@@ -119,6 +127,7 @@ class Generator:
                 self._emit(part, drawn)
 
     def _move(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
+        now = now[~self._is_presample.take(now)]
         is_start, moving = self._is_start.take(now), now
         if is_start.any():
             self._begin(now[is_start], first_laws)
@@ -140,10 +149,11 @@ class Generator:
         logs, is_given = np.full((self.draws, len(now), spec.states), -np.inf), rules == GIVEN
         if is_given.any() and spec.initial.block is not None:
             [logits] = self.predictors.at((spec.initial.block,), now[is_given])
-            shape = spec.regimes, self.draws * is_given.sum()
-            given = np.broadcast_to(logits[0], shape).T.reshape(self.draws, -1, spec.regimes)
-            held = held_states(spec.regimes, spec.states)
-            logs[:, np.flatnonzero(is_given)[:, None], held] = given
+            rows = np.tile(self.problem.law_rows[chains[is_given]], self.draws)
+            given = logits[rows, :, np.arange(len(rows)) % logits.shape[2]]
+            places = spec.initial.places(spec.regimes, spec.states)
+            given = given.reshape(self.draws, -1, len(places))
+            logs[:, np.flatnonzero(is_given)[:, None], places] = given
         if size := self.draws * int((~is_given).sum()):
             logits = self._logits(now[~is_given])
             logits = np.tile(logits, (spec.states // len(logits), 1, 1))

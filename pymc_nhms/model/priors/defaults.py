@@ -107,6 +107,7 @@ def standardising(
     shift = weights @ mean - functions @ np.nan_to_num(held(block), posinf=0.0, neginf=0.0)
     scaling = np.diag(1 / default.sd.ravel()[first])
     if is_contrast:
-        correlation = ((first % terms == first[:, None] % terms) + np.eye(len(first))) / 2
+        row, term = first // block.index[0].size, first % terms
+        correlation = (((row == row[:, None]) & (term == term[:, None])) + np.eye(len(first))) / 2
         scaling = np.linalg.solve(np.linalg.cholesky(correlation), scaling)
     return scaling @ functions @ marks, scaling @ shift

@@ -3,7 +3,7 @@
 The data are shared variables of unknown length, so a graph is compiled once for all data sets.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pytensor.tensor as pt
@@ -13,7 +13,7 @@ from pymc_nhms.kernels.starts import GIVEN
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.compiled import without_checks
 from pymc_nhms.model.effects import Effects
-from pymc_nhms.model.initial import held_states
+from pymc_nhms.model.presample import conditioned_chains, presample_parts
 from pymc_nhms.model.priors.pieces import data
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.ops import chain_loglik, start_laws
@@ -67,11 +67,35 @@ def one_step_terms(
     starts = data(starts, 0) if len(starts) > 1 else pt.constant(starts)
     laws = data(np.full((len(problem.rules), spec.states), -np.inf), 0)
     if spec.initial.block is not None:
-        given = predictor(spec.initial.block)[0].T
-        laws = laws[:, held_states(spec.regimes, spec.states)].set(given)
+        given = predictor(spec.initial.block)
+        if len(spec.initial.block.index) > 1:
+            given = pt.where(data(problem.law_rows > 0, 0), given[1:], given[:1])
+        laws = laws[:, spec.initial.places(spec.regimes, spec.states)].set(given[0].T)
     if (problem.rules != GIVEN).any():
         laws = start_laws(logits, starts, data(problem.rules.astype(np.int64), 0), laws)
+    if len(conditioned_chains(problem)[0]):
+        emission = _with_presamples(problem, predictor, emission, logits, laws)
     return chain_loglik(emission, logits, laws, starts, normalise=True)
+
+
+def _with_presamples(
+    problem: Problem,
+    predictor: Callable[[Block], TensorVariable],
+    emission: TensorVariable,
+    logits: TensorVariable,
+    laws: TensorVariable,
+) -> TensorVariable:
+    """Add the log weights of :mod:`pymc_nhms.model.presample` to ``emission``."""
+    spec, (chains, steps) = problem.spec, conditioned_chains(problem)
+    ends, memory, density = data(steps[:, -1], 0), steps.shape[1], pt.zeros(())
+    for part in presample_parts(spec):
+        own = [predictor(b)[..., ends + 1] if b.varies else predictor(b) for b in part.blocks]
+        density += _to_states(part.component.graph(own), part.component.histories, spec.states)
+    last, starts = slice(memory - 1, None, memory), data(memory * np.arange(len(chains)), 0)
+    evidence = pt.zeros((spec.states, memory * ends.shape[0]))[:, last].set(density)
+    logits = logits[:, :, data(steps.ravel(), 0)] if logits.ndim == 3 else logits
+    terms = chain_loglik(evidence, logits, laws[data(chains, 0)], starts, normalise=True)
+    return emission[:, ends].inc(density - terms[last])
 
 
 def _predictor(
