@@ -42,7 +42,7 @@ def backtest(
     check_array("One forecast", horizon, draws, spec.states)
     _check_foresight(spec, horizon, [known_ahead] if isinstance(known_ahead, str) else known_ahead)
     optional = [name for name in (known, spec.columns.time) if name is not None]
-    table, is_new = continued(problem, data, optional, [] if truth is None else [truth])
+    table, is_new = continued(problem, data, optional, [] if truth is None else [truth], horizon)
     whole = Problem(spec, table)
     truth = _checked_truth(whole, truth or known)
     first, lengths = _origins(whole, is_new, horizon)

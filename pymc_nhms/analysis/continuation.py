@@ -8,20 +8,16 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.specification import Columns
-from pymc_nhms.model.tables import Table, pick, read_table
-from pymc_nhms.model.tables.calendar import is_uneven
+from pymc_nhms.model.tables import Columns, Table
 from pymc_nhms.model.tables.editing import (
     append_rows,
     following_rows,
     take_rows,
     with_labels_filled,
 )
+from pymc_nhms.model.tables.filling import fill_holes
 from pymc_nhms.model.tables.frames import as_frame
 from pymc_nhms.model.tables.table import latest_marked
-
-# Fewer rows may look evenly spaced by chance, as the weekdays of one week do.
-_ROWS_THAT_SHOW_SPACING = 30
 
 
 def last_marked(table: Table, marks: np.ndarray) -> np.ndarray:
@@ -35,31 +31,45 @@ def read_rows(columns: Columns, data: Any, optional: Sequence[str]) -> Table:
     frame = as_frame(data)
     present = {str(name).strip() for name in (*frame.columns, *frame.index.names)}
     is_timed = columns.time in present
-    return (columns if is_timed else replace(columns, time=None, freq=None)).read(frame, optional)
+    return (columns if is_timed else replace(columns, time=None)).read(frame, optional, True)
 
 
 def continued(
-    problem: Problem, data: Any, optional: Sequence[str], extra: Sequence[str] = ()
+    problem: Problem,
+    data: Any,
+    optional: Sequence[str],
+    extra: Sequence[str] = (),
+    horizon: int | None = None,
 ) -> tuple[Table, np.ndarray]:
     """Return the problem's table followed by ``data``, and which rows are new.
 
     ``data`` may repeat the fitted rows, and may lack the time column and those in ``optional``.
-    The columns in ``extra`` are read too.
+    The columns in ``extra`` are read too. Each step that it skips gets a row or, if there is a
+    ``horizon``, at least those that are so near to one of its own.
     """
     columns = problem.spec.columns
     added = tuple(name for name in extra if name not in columns.names)
     table = problem.table.with_columns(dict.fromkeys(added, np.full(len(problem.table), np.nan)))
     later = read_rows(replace(columns, names=columns.names + added, freq=None), data, optional)
     if table.is_timed and later.is_timed:
-        table, later = _split_by_time(table, later, problem.spec.needs.responses)
+        table, later = _split_by_time(
+            columns.with_empty_end(table), later, problem.spec.needs.responses
+        )
     else:
-        later = _labelled(table, _without_repeat(table, later, problem), columns.freq)
+        rest, end = _without_repeat(table, later, problem), table.empty_end
+        # Rows that repeat the fitted ones, or have the empty ones' labels, take the place of those.
+        if (
+            rest is later
+            and end is not None
+            and (table.is_timed or later.times[0] not in end.times)
+        ):
+            table = columns.with_empty_end(table)
+        later = _labelled(table, rest, columns.freq)
     joined, is_new = append_rows(table, later)
-    if columns.freq is not None:
-        joined, is_new = _with_gaps_filled(joined, is_new, columns.freq)
-    elif table.is_timed:
-        _check_no_gap(table, joined, is_new)
-    return with_labels_filled(joined), is_new
+    if horizon is not None and (grid := joined.grid) is not None and grid.margin:
+        joined = replace(joined, grid=replace(grid, margin=grid.margin + horizon))
+    joined, rows = fill_holes(joined, columns.groups, is_new & (horizon is None))
+    return with_labels_filled(joined), is_new[rows]
 
 
 def _owners(table: Table, later: Table) -> np.ndarray:
@@ -118,29 +128,3 @@ def _labelled(table: Table, later: Table, freq: Any) -> Table:
     later = take_rows(later, np.argsort(owners, kind="stable"))
     counts = np.bincount(owners, minlength=len(table.starts))
     return replace(later, times=following_rows(table, counts, freq).times)
-
-
-def _with_gaps_filled(table: Table, is_new: np.ndarray, freq: Any) -> tuple[Table, np.ndarray]:
-    places = {"row": np.arange(len(table)), "time": table.times, "run": table.sequence_numbers}
-    grid = read_table(places, ["row"], sequence="run", time="time", freq=freq)
-    rows = np.nan_to_num(grid.columns["row"], nan=-1).astype(int)
-    columns = {name: pick(values, rows) for name, values in table.columns.items()}
-    sequences = table.sequences
-    if sequences is not None:
-        sequences = sequences[table.starts].repeat(grid.lengths)
-    filled = Table(columns, grid.times.rename(table.times.name), sequences, grid.positions, True)
-    return filled, (rows < 0) | is_new[rows]
-
-
-def _check_no_gap(table: Table, joined: Table, is_new: np.ndarray) -> None:
-    """Refuse later rows that skip steps of an evenly spaced table: they would be mislabelled."""
-    if len(table) < _ROWS_THAT_SHOW_SPACING or is_uneven(table.times, table.positions):
-        return
-    is_kept = ~is_new | (~np.roll(is_new, 1) & (joined.positions > 0))
-    seam = take_rows(joined, np.flatnonzero(is_kept))
-    if table.positions.max() > 1 and is_uneven(seam.times, seam.positions):
-        raise ValueError(
-            f"The rows of data do not begin one step after the fitted ones, which end at "
-            f"{table.describe_row(len(table) - 1)}. Add the rows between, build the model with "
-            f"freq=, or leave {table.times.name!r} out to count each row as the next step."
-        )

@@ -137,6 +137,7 @@ def _future_table(problem: Problem, steps: int | None, data: Any) -> tuple[Table
         raise ValueError("A forecast needs steps, or the future rows as data=.")
     steps = None if steps is None else check_rows(steps, len(table.starts))
     if data is None:
+        table = spec.columns.with_empty_end(table)
         return append_rows(table, following_rows(table, steps or 0, spec.columns.freq))
     table, is_new = continued(problem, data, optional=spec.columns.names)
     owners = table.sequence_numbers

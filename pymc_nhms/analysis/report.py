@@ -10,7 +10,7 @@ from pymc_nhms.model.blocks import TO_REGIME, Block
 from pymc_nhms.model.formulas import INTERCEPT
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import count_unscored
-from pymc_nhms.model.tables.calendar import is_uneven
+from pymc_nhms.model.tables.spacing import is_uneven
 
 # Past this, equations would bury the table that follows them.
 _MOST_EQUATIONS = 60
@@ -33,7 +33,12 @@ def describe(problem: Problem) -> list[tuple[str, str]]:
         ("Initial law", spec.initial.description),
         ("Rows", rows),
     ]
-    if table.is_timed and spec.columns.freq is None and is_uneven(table.times, table.positions):
+    if table.inserted:
+        lacks = (
+            f"the table lacks {table.inserted:,} step(s) of {table.grid}, which count as missing"
+        )
+        lines.append(("Spacing", f"{lacks} (freq=False makes each row one step)"))
+    elif table.is_timed and table.grid is None and is_uneven(table.times, table.positions):
         lines.append(
             ("Spacing", "uneven; each row counts as one step (freq= inserts missing ones)")
         )

@@ -14,7 +14,7 @@ from pymc_nhms.limits import MAX_ROWS, check_array, check_count
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.steps import Inputs, Needs
+from pymc_nhms.model.steps import Inputs, Needs, plan_steps
 from pymc_nhms.model.tables import Table, pick
 from pymc_nhms.model.tables.editing import (
     append_rows,
@@ -22,6 +22,7 @@ from pymc_nhms.model.tables.editing import (
     following_rows,
     spans,
     take_rows,
+    with_labels_filled,
 )
 
 _TAKEN = {REGIME, "draw", "time", "sequence", "quantile", "regime_number", "regime_probability"}
@@ -101,8 +102,18 @@ def _planned(problem: Problem, steps: int | None, data: Any) -> Problem:
         first = problem.steps.rows[heads + spec.needs.memory]
     else:
         table, first = _new_rows(problem, data)
+    if table.inserted:
+        table = with_labels_filled(table)
+        if steps is None and not spec.has_feedback:
+            # Holes have no covariates, so the chain crosses them as it does in a fit.
+            filled = as_if_drawn(table, spec.needs, np.arange(len(table)))
+            return Problem(spec, table, plan_steps(filled, spec.needs))
     before = table.positions[first]
     available = table.lengths[np.searchsorted(table.starts, first - before)] - before
+    if table.skipped is not None:
+        # Each step is drawn, so the rows stop short of a long hole and go on as new ones.
+        stops = np.append(np.flatnonzero(table.skipped), len(table))
+        available = np.minimum(available, stops[np.searchsorted(stops, first, "right")] - first)
     lengths = available if steps is None else np.full(len(first), check_rows(steps, len(first)))
     kept = before + np.minimum(lengths, available)
     if kept.sum() < len(table):

@@ -9,13 +9,15 @@ import pandas as pd
 
 from pymc_nhms.analysis.decoding import chains, check_possible
 from pymc_nhms.analysis.windows import as_if_drawn, carried_on, unbroken
+from pymc_nhms.limits import MAX_ROWS
 from pymc_nhms.model.blocks import REGIME
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import plan_steps
 from pymc_nhms.model.tables import Column, Table
-from pymc_nhms.model.tables.calendar import time_grid
-from pymc_nhms.model.tables.columns import missing_column
-from pymc_nhms.model.tables.times import read_times
+from pymc_nhms.model.tables.columns import missing_column, read_column
+from pymc_nhms.model.tables.times import holds_times, read_times
+
+_MOST_SKIPPED = 10**5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,8 @@ class Stream:
     def __init__(self, problem: Problem, coefs: np.ndarray) -> None:
         self._spec, self._coefs, self._depth = problem.spec, coefs, problem.spec.needs.depth + 1
         self.log_score, self.loglik = np.nan, 0.0
+        if problem.table.empty_end is not None:
+            problem = Problem(problem.spec, problem.spec.columns.with_empty_end(problem.table))
         table, steps = problem.table, problem.steps
         self._time = str(table.times.name) if table.is_timed else None
         lengths = table.lengths
@@ -86,8 +90,7 @@ class Stream:
         label = None if columns.sequence is None else row[columns.sequence]
         tail = self._tails.get(label, _Tail())
         time, skipped = self._timing(row, tail)
-        for _ in range(skipped):
-            tail, _score = self._step(tail, dict.fromkeys(columns.names, np.nan))
+        tail = self._through_hole(tail, skipped) if skipped else tail
         tail, self.log_score = self._step(tail, {name: row.get(name) for name in columns.names})
         self._tails[label] = replace(tail, time=time)
         self.loglik += 0.0 if np.isnan(self.log_score) else self.log_score
@@ -98,24 +101,45 @@ class Stream:
 
     def _timing(self, row: Mapping[str, Any] | pd.Series, tail: _Tail) -> tuple[Any, int]:
         """Return the row's time, if it has one, and how many steps of ``freq`` it skips."""
-        freq = self._spec.columns.freq
-        if self._time is None or self._time not in row:
+        grid, given = self._spec.columns.freq, row.get(str(self._time))
+        has_holes = grid is not None and grid.margin > 0
+        if has_holes and given is None and isinstance(row, pd.Series):
+            # A row of a table with an index of dates has its date as its name.
+            given = row.name if holds_times(pd.Index([row.name], tupleize_cols=False)) else None
+        if self._time is None or given is None:
             return None, 0
-        time = read_times(pd.Series([row[self._time]], name=self._time))[0]
+        time = read_times(pd.Series([given], name=self._time))[0]
         if tail.time is None:
             return time, 0
         if not time > tail.time:
             raise ValueError(
                 f"{self._time} {time} does not come after the last row's, {tail.time}."
             )
-        return time, 0 if freq is None else max(len(time_grid(tail.time, time, freq, 10**5)) - 2, 0)
+        if grid is None or not has_holes:
+            return time, 0
+        return time, grid.missing_between(tail.time, time, self._time)
 
-    def _step(self, tail: _Tail, row: dict[str, Any]) -> tuple[_Tail, float]:
+    def _through_hole(self, tail: _Tail, steps: int) -> _Tail:
+        """Take empty steps. Those that no row can read are one move, by a power of the matrix."""
+        columns = self._spec.columns
+        empty = dict.fromkeys(columns.names, np.nan) | {g: tail.rows[-1][g] for g in columns.groups}
+        is_every_step = columns.freq is not None and columns.freq.margin == MAX_ROWS
+        if is_every_step and steps > _MOST_SKIPPED:
+            raise ValueError(f"The row skips {steps:,} steps; the limit is {_MOST_SKIPPED:,}.")
+        margin = steps if is_every_step else self._depth
+        for taken in range(min(steps, 2 * margin)):
+            tail, _ = self._step(tail, empty, max(steps - 2 * margin, 0) * (taken == margin))
+        return tail
+
+    def _step(self, tail: _Tail, row: dict[str, Any], skipped: int = 0) -> tuple[_Tail, float]:
         rows = (*tail.rows, row)
-        following = _Tail(rows[-self._depth :], tail.count + 1, has_begun=tail.has_begun)
-        columns = {name: _column(name, [one[name] for one in rows]) for name in row}
+        following = _Tail(rows[-self._depth :], tail.count + skipped + 1, has_begun=tail.has_begun)
+        factors = self._spec.columns.factors
+        columns = {name: _column(name, [one[name] for one in rows], factors) for name in row}
         positions = np.arange(following.count - len(rows), following.count)
         table = Table(columns, pd.RangeIndex(positions[0], following.count), None, positions, False)
+        if skipped:
+            table = replace(table, skipped=skipped * (positions == positions[-1]))
         needs = self._spec.needs
         for family in needs.families:
             family.check(table)
@@ -174,8 +198,10 @@ def _moved(log_law: np.ndarray, logits: np.ndarray) -> np.ndarray:
     return np.logaddexp.reduce(flows.reshape(-1, len(log_law)), axis=0)
 
 
-def _column(name: str, values: list) -> Column:
+def _column(name: str, values: list, factors: frozenset[str]) -> Column:
     values = [np.nan if pd.isna(value) else value for value in values]
+    if name in factors and any(isinstance(value, int | np.integer) for value in values):
+        return read_column(pd.Series(values, dtype=object, name=name), is_factor=True)
     if any(isinstance(value, str) for value in values):
         return pd.Categorical(values)
     numbers = np.array(values, float)

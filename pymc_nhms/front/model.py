@@ -58,7 +58,8 @@ class Model(Printable):
     time
         The column that orders and labels the rows. By default a date index, or the given order.
     freq
-        The time between steps, such as "D" or 1. Steps that the table lacks become missing rows.
+        The time between steps, such as "D" or 1. Steps that the table lacks are missing. By default
+        the step of regular times, unless they leave out weekends. False makes each row one step.
     known
         A column that holds the regime on the rows where it is known, and is missing elsewhere.
     fixed

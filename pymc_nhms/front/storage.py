@@ -17,6 +17,7 @@ from pymc_nhms.front.saving import container, description
 from pymc_nhms.front.saving.arrays import pack, pack_dataset, safe_name, unpack, unpack_dataset
 from pymc_nhms.front.saving.migration import migrate
 from pymc_nhms.front.saving.plain import decode, encode
+from pymc_nhms.front.saving.tables import build_table, table_arrays
 from pymc_nhms.model.component import Component
 from pymc_nhms.optimise.optimum import Optimum, Search
 
@@ -35,7 +36,7 @@ def save(result: Result, path: str | os.PathLike) -> None:
     if model._problem.table is not model._fitted_table:
         tables["applied"] = model._problem.table
     for name, table in tables.items():
-        arrays, header["tables"][name] = description.table_arrays(table)
+        arrays, header["tables"][name] = table_arrays(table)
         groups[name] = pack(arrays)
     if isinstance(result, Fit):
         optima = result._search.optima
@@ -93,7 +94,7 @@ def _restore(groups: Mapping[str, xr.Dataset], classes: Iterable[type]) -> Resul
     migrate(header, groups["/"].attrs["format"])
     recipes = header["recipes"]
     tables = {
-        name: description.build_table(unpack(groups[f"/{name}"], recipes[name]), labels)
+        name: build_table(unpack(groups[f"/{name}"], recipes[name]), labels)
         for name, labels in header["tables"].items()
     }
     model = description.build_model(header["model"], tables["data"], classes)

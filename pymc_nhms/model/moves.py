@@ -4,6 +4,7 @@ import numpy as np
 
 from pymc_nhms.kernels.starts import GIVEN, start_laws, start_laws_pullback
 from pymc_nhms.model.compiled import compile_part
+from pymc_nhms.model.holes import across_holes
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.stage import Arena, Stage, Views
 
@@ -40,9 +41,10 @@ class Moves:
         self.starts, self.rules = starts, problem.rules[chains]
         moves = spec.transition
         link = None if moves.component.is_linear else compile_part(moves)
-        self.transition = Stage(problem, moves.blocks, steps, coefs, gradient, link, arena=arena)
+        stage = Stage(problem, moves.blocks, steps, coefs, gradient, link, arena=arena)
+        self.transition = across_holes(stage, problem, steps)
         self._transition_rows = spec.regimes**moves.component.order
-        self.per_step = any(block.varies for block in moves.blocks)
+        self.per_step = problem.skipped is not None or any(block.varies for block in moves.blocks)
 
         self._given = np.full((len(starts), spec.states), -np.inf)
         self._all_given = bool((self.rules == GIVEN).all())

@@ -63,6 +63,12 @@ class Problem:
         return values[..., self.steps.shown] if self.spec.needs.memory else values
 
     @cached_property
+    def skipped(self) -> np.ndarray | None:
+        """How many steps of a long hole come unseen before each step (T,); None if none do."""
+        skipped = None if self.table.skipped is None else self.table.skipped[self.steps.rows]
+        return skipped if skipped is not None and skipped.any() else None
+
+    @cached_property
     def responses(self) -> list[tuple[np.ndarray, np.ndarray]]:
         pairs = []
         for part, ready in zip(self.spec.emissions, self.steps.ready, strict=True):

@@ -9,39 +9,17 @@ import numpy as np
 
 from pymc_nhms.distributions.chains import by_regime
 from pymc_nhms.distributions.starting import is_irreducible
-from pymc_nhms.limits import MAX_STATES, check_array, check_count
+from pymc_nhms.limits import MAX_ROWS, MAX_STATES, check_array, check_count
 from pymc_nhms.model.blocks import Block, SimplexBlock
-from pymc_nhms.model.component import Component, Context, Part
+from pymc_nhms.model.component import Context, Part
 from pymc_nhms.model.families import Family
-from pymc_nhms.model.formulas import INTERCEPT, lagged, spelt
+from pymc_nhms.model.formulas import INTERCEPT, Formula, lagged, spelt
 from pymc_nhms.model.initial import Initial, choose_initial
 from pymc_nhms.model.layout import Layout
 from pymc_nhms.model.parameters import aligned
 from pymc_nhms.model.steps import Needs, Steps, plan_steps
-from pymc_nhms.model.tables import Table, read_table
-from pymc_nhms.model.tables.columns import missing_column
-from pymc_nhms.model.tables.reading import check_scales
+from pymc_nhms.model.tables import Columns, Table
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
-
-
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """The columns that a model reads, and how they order the rows."""
-
-    names: tuple[str, ...]
-    sequence: str | None
-    time: str | None
-    freq: Any
-    known: str | None
-
-    def read(self, data: Any, optional: Sequence[str] = ()) -> Table:
-        """Return ``data`` checked and in order. See :func:`read_table` for ``optional``."""
-        if isinstance(data, Table):
-            for name in sorted(set(self.names) - set(data.columns)):
-                raise missing_column(name, data.columns)
-            return data
-        order = {"sequence": self.sequence, "time": self.time, "freq": self.freq}
-        return read_table(data, self.names, optional=optional, **order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,11 +134,12 @@ def specify(
         start = choose_initial(initial, regimes, transition, may_restart)
         first = start.first_inputs(transition)
         needs = Needs(families, first, transition.inputs, hold_back, held, may_restart)
-        names = _column_names(needs, [*families, transition]) + ([] if known is None else [known])
-        columns = Columns(tuple(dict.fromkeys(names)), sequence, time, freq, known)
-        table = columns.read(source)
-        if table is not source:
-            check_scales(table)
+        formulas = [f for part in (*families, transition) for f in part.formulas.values()]
+        formulas += [] if start.formula is None else [start.formula]
+        for formula in (f for f in formulas if f.idle and not isinstance(source, Table)):
+            raise ValueError(f"In {formula.text!r}, {formula.idle}.")
+        columns = _columns(needs, formulas, sequence, time, known)
+        columns, table = columns.settled(source, freq, _margin(needs, transition))
         spec, steps = _laid_out(
             table, regimes, regimes**remembered, columns, needs, transition, start
         )
@@ -221,11 +200,21 @@ def checked_steps(table: Table, needs: Needs) -> Steps:
             f"The transition lacks an input ({spelt(needs.later)}) at or just before {place}, "
             "and a chain that cannot return to every regime has no law to restart from. Fill in "
             "the value, or end the sequence there."
+            + (" If no step is missing there, give freq=False." if table.inserted else "")
         )
     return steps
 
 
-def _column_names(needs: Needs, components: Sequence[Component]) -> list[str]:
+def _margin(needs: Needs, transition: Transition) -> int:
+    """Return how many steps at each end of a long hole must have rows."""
+    restarts = needs.later or (needs.response_lags and needs.may_restart)
+    # No power of one matrix takes a chain of higher order across the rest.
+    return MAX_ROWS if transition.order > 1 and not restarts else needs.depth + needs.hold_back + 1
+
+
+def _columns(
+    needs: Needs, formulas: list[Formula], sequence: str | None, time: str | None, known: str | None
+) -> Columns:
     responses = needs.responses
     inputs = needs.inputs | needs.held
     for name in responses:
@@ -235,10 +224,11 @@ def _column_names(needs: Needs, components: Sequence[Component]) -> list[str]:
             raise ValueError(
                 f"The response {name!r} must be lagged on a right-hand side: {lagged(name, 1)}."
             )
-    groups = [
-        g for part in components for formula in part.formulas.values() for g in formula.groups
-    ]
-    return [*responses, *sorted({name for name, _ in inputs}), *groups]
+    groups = tuple(group for formula in formulas for group in formula.groups)
+    names = [*responses, *sorted({name for name, _ in inputs}), *groups]
+    names += [] if known is None else [known]
+    factors = frozenset().union(*(formula.factor_columns for formula in formulas)) - {*responses}
+    return Columns(tuple(dict.fromkeys(names)), sequence, time, None, known, groups, factors)
 
 
 def _check_blocks(blocks: Sequence[Block]) -> None:

@@ -210,7 +210,7 @@ def test_future_rows_as_users_bring_them():
         assert fit.forecast(data=data, draws=5, seed=1).equals(expected)
     padded = fit.apply(table.assign(y=table["y"][:40]))
     assert padded.forecast(data=table[40:], draws=5, seed=1).equals(expected)
-    with pytest.raises(ValueError, match="one step after"):
+    with pytest.raises(ValueError, match=r"Drawing day 2020-02-1.* needs .*x"):
         fit.forecast(data=table[42:])
     with pytest.raises(ValueError, match="come after"):
         fit.forecast(data=table[:10])

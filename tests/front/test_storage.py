@@ -46,7 +46,7 @@ def round_trip(fit, path, **options):
     return loaded
 
 
-def seal(path, content, format=2):
+def seal(path, content, format=container.FORMAT):
     digest = hashlib.sha256(content).hexdigest()
     path.write_bytes(content + f"\npymc_nhms format {format:04d} sha256 {digest}\n".encode())
 
@@ -277,6 +277,28 @@ def test_a_failed_save_leaves_the_earlier_file(lynx_fit, saved, monkeypatch):
     assert list(saved.parent.iterdir()) == [saved]
 
 
+def test_a_limit_on_the_size_of_files_is_an_ordinary_error(saved):
+    pytest.importorskip("resource")
+    script = """
+import resource, sys
+import pymc_nhms as nhms
+
+fit = nhms.load(sys.argv[1])
+fit.save(sys.argv[1])
+for limit in 0, 1000, 8000, 20000:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    try:
+        fit.save(sys.argv[1])
+    except OSError:
+        print("refused")
+"""
+    expected = nhms.load(saved).loglik
+    run = subprocess.run([sys.executable, "-c", script, saved], capture_output=True, check=True)
+    assert run.stdout.split() == [b"refused"] * 4
+    assert list(saved.parent.iterdir()) == [saved]
+    assert nhms.load(saved).loglik == expected
+
+
 def test_saving_again_keeps_links_and_permissions(lynx_fit, saved):
     saved.chmod(0o600)
     link = saved.with_name("link.nc")
@@ -296,8 +318,8 @@ def test_paths_that_cannot_be_used(lynx_fit, tmp_path):
 
 
 def test_foreign_and_newer_files(lynx_fit, saved):
-    seal(saved, saved.read_bytes()[:-SEAL], format=3)
-    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
+    seal(saved, saved.read_bytes()[:-SEAL], format=container.FORMAT + 1)
+    with pytest.raises(ValueError, match=rf"format {container.FORMAT + 1}.*upgrade"):
         nhms.load(saved)
     for write in (lynx_fit.params.to_netcdf, lynx_fit.summary().to_pickle):
         write(saved)

@@ -102,7 +102,7 @@ def test_freq_inserts_the_missing_steps(plain):
     ]:
         holed = plain.assign(when=times).drop(gone)
         assert at(holed, time="when", freq=freq).loglik == expected
-        assert "uneven" in printed(at(holed, time="when"))
+        assert "uneven" in printed(at(holed, time="when", freq=False))
     with pytest.raises(ValueError, match="no whole number of steps"):
         at(plain.assign(when=DAYS), time="when", freq="2D")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import xarray as xr
 
-FORMAT = 2
+FORMAT = 3
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 # Follows the HDF5 data, where NetCDF readers ignore it. HDF5 itself can crash on damaged bytes.
@@ -26,14 +26,17 @@ def write(tree: xr.DataTree, path: str | os.PathLike) -> None:
         raise ValueError(f"Cannot save to {path}: there is no folder {target.parent}.")
     if target.exists() and not target.is_file():
         raise ValueError(f"Cannot save to {path}, which is not a file. Give a name like 'fit.nc'.")
+    # HDF5 can crash the interpreter if the disk refuses its writes, so it writes only to memory.
+    content = io.BytesIO()
+    tree.to_netcdf(content, engine="h5netcdf")
+    digest = hashlib.sha256(content.getbuffer()).hexdigest()
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         draft.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, draft)
-        tree.to_netcdf(draft, engine="h5netcdf")
-        with draft.open("r+b") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        with draft.open("wb") as file:
+            file.write(content.getbuffer())
             file.write(f"\npymc_nhms format {FORMAT:04d} sha256 {digest}\n".encode())
             file.flush()
             os.fsync(file.fileno())

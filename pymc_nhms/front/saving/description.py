@@ -1,11 +1,11 @@
-"""A model's description as JSON, and its tables and coefficients as arrays."""
+"""A model's description as JSON, and its coefficients as arrays."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pymc_nhms.front.model import Model
 from pymc_nhms.front.saving.arrays import Array
@@ -13,10 +13,9 @@ from pymc_nhms.front.saving.plain import decode, encode
 from pymc_nhms.model.component import Component
 from pymc_nhms.model.default_law import saved_law
 from pymc_nhms.model.specification import Specification
-from pymc_nhms.model.tables.table import Table, positions_in
+from pymc_nhms.model.tables.table import Table
 
 _PARTS = "emission", "transition"
-_COLUMN = "column_"
 
 
 def describe_model(model: Model) -> dict[str, Any]:
@@ -27,9 +26,16 @@ def describe_model(model: Model) -> dict[str, Any]:
         "transition": _describe(spec.transition.component),
         "options": {name: encode(value) for name, value in given.items() if name not in _PARTS},
         "default_law": spec.initial.settled and spec.initial.settled._asdict(),
+        "terms": _terms(spec),
         "fixed": {name: encode(value) for name, value in model._fixed.items()},
         "priors": {name: encode(law.describe()) for name, law in model._priors.items()},
     }
+
+
+def _terms(spec: Specification) -> dict[str, str]:
+    """Return each factor that has a fitted transform, with all the arguments that it came to."""
+    designs = [block.design for block in spec.blocks if block.design is not None]
+    return {e.text: e.spelling for d in designs for e in d.encoders.values() if e.has_options}
 
 
 def build_model(description: Mapping[str, Any], table: Table, classes: Iterable[type]) -> Model:
@@ -40,7 +46,7 @@ def build_model(description: Mapping[str, Any], table: Table, classes: Iterable[
     if initial is None and (settled := description["default_law"]) is not None:
         options["initial"] = saved_law(settled)
     model = Model(
-        table,
+        replace(table, terms=dict(description["terms"])),
         emission=[_build(family, own) for family in description["emission"]],
         transition=_build(description["transition"], own),
         fixed={name: decode(value) for name, value in description["fixed"].items()},
@@ -100,29 +106,6 @@ def _build(described: Mapping[str, Any], own: Mapping[str, type]) -> Any:
         )
     (_, first), *others = decode(described["arguments"])
     return known[name](first, **{key: value for key, value in others if value is not None})
-
-
-def table_arrays(table: Table) -> tuple[dict[str, Array], dict[str, Any]]:
-    """Return a table's arrays, and what else it takes to rebuild it."""
-    arrays = {"time": table.times} | {_COLUMN + name: v for name, v in table.columns.items()}
-    labels = {"is_timed": bool(table.is_timed), "time": encode(table.times.name)}
-    if table.sequences is not None:
-        arrays["sequence"], labels["sequence"] = table.sequences, encode(table.sequences.name)
-    return {name: Array(("row",), values) for name, values in arrays.items()}, labels
-
-
-def build_table(arrays: Mapping[str, Array], labels: Mapping[str, Any]) -> Table:
-    """Undo :func:`table_arrays`."""
-    values = {name: array.values for name, array in arrays.items()}
-    times, sequences = pd.Index(values["time"]).rename(decode(labels["time"])), None
-    columns = {k.removeprefix(_COLUMN): v for k, v in values.items() if k.startswith(_COLUMN)}
-    is_column = [isinstance(v, pd.Categorical) or v.dtype == float for v in columns.values()]
-    if not all(is_column) or any(v.shape != times.shape for v in values.values()):
-        raise ValueError("its table is malformed")
-    if "sequence" in labels:
-        sequences = pd.Index(values["sequence"]).rename(decode(labels["sequence"]))
-    positions = positions_in(sequences, len(times))
-    return Table(columns, times, sequences, positions, bool(labels["is_timed"]))
 
 
 def coefficient_arrays(spec: Specification, coefs: np.ndarray) -> dict[str, Array]:

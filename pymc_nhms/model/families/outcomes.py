@@ -153,7 +153,8 @@ class Categorical(Family):
         for name in self.responses:
             column = table.columns[name]
             found = levels.get_indexer(column)
-            self.refuse(table, name, (found < 0) & ~pd.isna(column), f"one of {levels.tolist()}")
+            needed = f"one of {levels.tolist()}, unless the model is built with more in levels="
+            self.refuse(table, name, (found < 0) & ~pd.isna(column), needed)
             codes.append(np.where(found < 0, np.nan, found))
         return np.array(codes)
 

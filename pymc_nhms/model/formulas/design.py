@@ -13,9 +13,7 @@ import pandas as pd
 
 from pymc_nhms.limits import MAX_TERMS, check_array
 from pymc_nhms.model.formulas.encoder import Encoder
-from pymc_nhms.model.formulas.expressions import (
-    Source,
-)
+from pymc_nhms.model.formulas.expressions import Source
 from pymc_nhms.model.formulas.parsing import INTERCEPT, Formula
 from pymc_nhms.model.tables import Table
 
@@ -36,7 +34,7 @@ class Design:
         self.is_constant = formula.terms == ((),)
         self.has_intercept = () in formula.terms
         factors = dict.fromkeys(factor for term in formula.terms for factor in term)
-        self.encoders = {factor: Encoder(factor, _source(table, rows)) for factor in factors}
+        self.encoders = {factor: Encoder(factor, table, rows) for factor in factors}
         self._products = self._code_terms()
         widths = [math.prod(len(e.names(r)) for e, r in parts) for _, parts in self._products]
         if sum(widths) > MAX_TERMS:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from formulaic import transforms
 from formulaic.transforms.contrasts import ContrastsRegistry
 
 from pymc_nhms.limits import MAX_DEGREE, MAX_ROWS, MAX_TERMS, check_array
+from pymc_nhms.model.formulas import mistakes
 from pymc_nhms.model.tables.columns import text_for_numbers
 
 type Source = Callable[[str, int], Any]
@@ -67,23 +68,44 @@ def lag_of(call: ast.Call) -> int:
     return value
 
 
+class Contrast(NamedTuple):
+    """A contrast as a formula spells it."""
+
+    name: str
+    args: list
+    keywords: dict[str, Any]
+
+    def build(self) -> Any:
+        """Return formulaic's contrast."""
+        return getattr(ContrastsRegistry, self.name)(*self.args, **self.keywords)
+
+
 def options_of(call: ast.Call) -> tuple[list, dict[str, Any]]:
     """Return the arguments after a call's first, which are literals or contrasts."""
     keywords = {str(keyword.arg): _option(keyword.value) for keyword in call.keywords}
     return [_option(node) for node in call.args[1:]], keywords
 
 
-def _option(node: ast.expr) -> Any:
+def contrast_name(node: ast.expr) -> str | None:
+    """Return the name of the contrast that ``node`` names or calls, if it does."""
     name = _dotted(node.func if isinstance(node, ast.Call) else node)
-    contrast = name.removeprefix("contr.") if name.startswith("contr.") else name.lower()
-    if contrast in CONTRASTS:
+    name = name.removeprefix("contr.") if name.startswith("contr.") else name.lower()
+    return name if name in CONTRASTS else None
+
+
+def _option(node: ast.expr) -> Any:
+    if name := contrast_name(node):
         call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
-        bases = [*call.args, *(keyword.value for keyword in call.keywords)]
-        return getattr(ContrastsRegistry, contrast)(*map(_option, bases))
+        # Patsy's Treatment, which formulaic also has, calls the base level the reference.
+        keywords = {
+            "base" if keyword.arg == "reference" else str(keyword.arg): _option(keyword.value)
+            for keyword in call.keywords
+        }
+        return Contrast(name, [*map(_option, call.args)], keywords)
     try:
         return ast.literal_eval(node)
     except ValueError:
-        raise ValueError(f"{ast.unparse(node)} must be a number, text or a list of them") from None
+        raise ValueError(f"{ast.unparse(node)} must be {mistakes.for_option(node)}") from None
 
 
 def inputs_of(node: ast.expr, lag: int = 0) -> set[tuple[str, int]]:
@@ -104,7 +126,8 @@ def inputs_of(node: ast.expr, lag: int = 0) -> set[tuple[str, int]]:
         case ast.Call(_, [first, *others], keywords):
             name = str(function_name(node))
             if name not in FUNCTIONS:
-                raise ValueError(f"{name} is not one of the functions {sorted(FUNCTIONS)}")
+                advice = mistakes.for_function(name) or f"they are {sorted(FUNCTIONS)}"
+                raise ValueError(f"{name} is not one of the functions; {advice}")
             if name == "lag":
                 return inputs_of(first, lag + lag_of(node))
             if name in FITTED or name == "C":
@@ -114,9 +137,7 @@ def inputs_of(node: ast.expr, lag: int = 0) -> set[tuple[str, int]]:
             elif others:
                 return inputs_of(first, lag) | inputs_of(others[0], lag)
             return inputs_of(first, lag)
-    raise ValueError(
-        f"{ast.unparse(node)} is not allowed; a column name with dots or spaces goes in backticks"
-    )
+    raise ValueError(f"{ast.unparse(node)} is not allowed; {mistakes.for_syntax(node)}")
 
 
 @dataclass
@@ -173,19 +194,17 @@ class Expression:
 def _transform(name: str, x: Any, args: list, keywords: dict[str, Any], state: dict) -> Any:
     if name in {"center", "scale", "standardize"}:
         if not state:
-            fitted = transforms.center if name == "center" else transforms.scale
-            fitted(x, *args, **keywords, _state=state)
-        return (x - (state["center"] or 0.0)) / (state["scale"] or 1.0)
+            transforms.TRANSFORMS[name](x.T, *args, **keywords, _state=state)
+        # The rest is arithmetic, which a graph can do too. A constant is refused later, by name.
+        centre, scale = (0.0 if state[key] is None else state[key] for key in ("center", "scale"))
+        return ((x.T - centre) / np.where(scale, scale, 1.0)).T
     if np.ndim(x) != 1:
         raise ValueError(f"{name} takes one column.")
     transform = transforms.TRANSFORMS[name]
     given = inspect.signature(transform).bind(x, *args, **keywords).arguments
-    sizes = [given.get("df") or 0, given.get("degree") or 0, np.size(given.get("knots", 0))]
+    sizes = [given.get("df") or 0, given.get("degree") or 0, np.size(given.get("knots") or 0)]
     if max(sizes) > MAX_TERMS or sizes[1] > MAX_DEGREE:
         raise ValueError(f"{name} may have at most {MAX_TERMS} columns and degree {MAX_DEGREE}.")
     check_array(f"The columns of {name}", max(sizes), len(x))
-    if name == "bs":
-        # Forecasts leave the fitted range, where a cubic would run away: hold the end value.
-        keywords = {"extrapolation": "clip", **keywords}
     basis = transform(x, *args, **keywords, _state=state)
     return np.asarray(basis).T if name == "poly" else np.array(list(basis.values()))

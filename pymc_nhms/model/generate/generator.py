@@ -16,6 +16,7 @@ from pymc_nhms.model.families import Family
 from pymc_nhms.model.generate import scan
 from pymc_nhms.model.generate.functions import numpy_function, transition_logits
 from pymc_nhms.model.generate.predictors import Predictors, select
+from pymc_nhms.model.holes import across
 from pymc_nhms.model.presample import draw_presample_states
 from pymc_nhms.model.problem import Problem
 
@@ -166,6 +167,8 @@ class Generator:
     def _logits(self, now: np.ndarray) -> np.ndarray:
         part = self.spec.transition
         logits = transition_logits(part, self.predictors.at(part.blocks, now))
+        if (skipped := self.problem.skipped) is not None and skipped[now].any():
+            logits = across(logits, np.tile(skipped[now], self.draws))
         return np.require(logits, float, ["C_CONTIGUOUS", "WRITEABLE"])
 
     def _chosen(self, part: Part[Family], now: np.ndarray) -> list[np.ndarray]:

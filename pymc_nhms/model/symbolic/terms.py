@@ -13,6 +13,7 @@ from pymc_nhms.kernels.starts import GIVEN
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.compiled import without_checks
 from pymc_nhms.model.effects import Effects
+from pymc_nhms.model.holes import across_graph
 from pymc_nhms.model.presample import conditioned_chains, presample_parts
 from pymc_nhms.model.priors.pieces import data
 from pymc_nhms.model.problem import Problem
@@ -57,9 +58,10 @@ def one_step_terms(
     moves = spec.transition
     predictors = [predictor(block) for block in moves.blocks]
     logits = without_checks(moves.component.graph(predictors))
+    logits = logits if problem.skipped is None else across_graph(logits, problem.skipped)
     logits = _to_states(logits, spec.regimes**moves.component.order, spec.states)
     logits = pt.specify_shape(logits, (spec.states, spec.regimes, None))
-    if all(p.type.shape[2] == 1 for p in predictors):
+    if problem.skipped is None and all(p.type.shape[2] == 1 for p in predictors):
         logits = logits[:, :, 0]
 
     starts = problem.steps.starts.astype(np.int64)

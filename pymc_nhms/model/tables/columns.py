@@ -11,6 +11,8 @@ from pandas.api import types
 
 from pymc_nhms.model.tables.table import Column
 
+EXACT_IN_FLOATS = 2**53
+
 _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _NUMBER_AS_TEXT = re.compile(
     r"[-+\u2212(<>'$€£\s]*[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[%)$€£\s-]*"
@@ -25,6 +27,8 @@ def missing_column(name: str, available: Iterable) -> ValueError:
     by_plain_name = {column.strip().lower(): column for column in names}
     nearest = difflib.get_close_matches(str(name).lower(), by_plain_name, n=1)
     hint = f"Did you mean {by_plain_name[nearest[0]]!r}?" if nearest else f"It has {names[:12]}."
+    if str(name).lower() == "pi" and "pi" not in by_plain_name:
+        hint = "For the number, write np.pi."
     if len(names) == 1 and re.search(r"[;,\t|]", names[0]):
         hint = f"Its one column is {names[0]!r}: was the file read with the wrong separator?"
     return ValueError(f"The table has no column {name!r}. {hint}")
@@ -56,11 +60,18 @@ def read_labels(values: pd.Series) -> pd.Series:
     return labels
 
 
-def read_column(values: pd.Series) -> Column:
-    """Return a copy as floats or, for text and categories, as labels."""
+def read_column(values: pd.Series, is_factor: bool = False) -> Column:
+    """Return a copy as floats or, for text and categories, as labels.
+
+    A factor's whole numbers are labels too, if floats could not tell them apart.
+    """
     if isinstance(values.dtype, pd.CategoricalDtype):
         return pd.Categorical(values, copy=True)
     kind = types.infer_dtype(values)
+    if is_factor and kind in {"integer", "decimal"}:
+        codes, levels = pd.factorize(values, sort=True)
+        if len(levels) and max(-int(levels[0]), int(levels[-1])) >= EXACT_IN_FLOATS:
+            return pd.Categorical.from_codes(codes, pd.Index([int(level) for level in levels]))
     if kind in _NUMERIC_KINDS or values.isna().all():
         return values.astype("Float64").to_numpy(float, na_value=np.nan, copy=True)
     if kind in {"string", "mixed", "mixed-integer"}:

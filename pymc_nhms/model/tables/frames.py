@@ -31,10 +31,12 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 
 def _from_polars(column: Any) -> Any:
-    """Convert without PyArrow, keeping the time zone and the order of levels, which NumPy loses."""
+    """Convert without PyArrow, keeping the zones, large integers and levels that NumPy loses."""
     values, kind = column.to_numpy(), type(column.dtype).__name__
     if kind == "Datetime" and column.dtype.time_zone:
         return pd.DatetimeIndex(values, tz="UTC").tz_convert(column.dtype.time_zone)
+    if column.dtype.is_integer() and column.null_count():
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
     if kind == "Enum":
         return pd.Categorical(values, column.dtype.categories.to_list())
     return values if values.ndim == 1 else list(values)

@@ -1,16 +1,16 @@
 """From a table as a user brings it to a :class:`Table`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymc_nhms.limits import MAX_ROWS
-from pymc_nhms.model.tables.calendar import time_grid
 from pymc_nhms.model.tables.columns import missing_column, read_column, read_labels, strip_text
 from pymc_nhms.model.tables.frames import as_frame
-from pymc_nhms.model.tables.table import Table, pick, positions_in
+from pymc_nhms.model.tables.table import Column, Table, positions_in
 from pymc_nhms.model.tables.times import holds_times, read_times
 
 # Gradients hold the cube of a scale, and its inverse.
@@ -23,25 +23,24 @@ def read_table(
     *,
     sequence: str | None = None,
     time: str | None = None,
-    freq: Any = None,
     optional: Iterable[str] = (),
+    factors: Collection[str] = (),
 ) -> Table:
     """Check and sort ``data``, and copy out the columns ``names``.
 
     Those that are also in ``optional`` may be absent, and then count as missing throughout. Where
-    none are, empty rows at the end of a sequence are dropped.
+    none are, empty rows at the end of a sequence are set aside. Those in ``factors`` only tell
+    groups of rows apart.
     """
     frame, optional = as_frame(data), set(optional)
     if len(frame) > MAX_ROWS:
         raise ValueError(f"The table has {len(frame):,} rows; the limit is {MAX_ROWS:,}.")
     names = list(names)
     _check_not_shifted(frame, names, time if sequence is None else None)
-    columns = {name: read_column(_column(frame, name, name in optional)) for name in names}
+    columns = {n: read_column(_column(frame, n, n in optional), n in factors) for n in names}
     levels = [n for n, name in enumerate(frame.index.names) if name is None or name != sequence]
     index = frame.index.get_level_values(max(levels, default=0))
     is_timed = time is not None or (bool(levels) and holds_times(index))
-    if freq is not None and not is_timed:
-        raise ValueError("freq= needs time=, the column that holds each row's time.")
     times = pd.Series(index, name=index.name or "time") if time is None else _column(frame, time)
     keys = [strip_text(times)] if is_timed else []
     keys += [] if sequence is None else [read_labels(_column(frame, sequence))]
@@ -55,23 +54,28 @@ def read_table(
         sequences = pd.Index(sequences.to_numpy(), name=sequence)
     order = np.argsort(labels, kind="stable") if is_timed else np.arange(len(rows))
     order = order[np.argsort(codes[order], kind="stable")]
-    if not optional:
-        order = order[_before_last(~is_empty[rows[order]], codes[order])]
-    if not len(order):
-        raise ValueError(f"The table has no values in the columns {list(columns)}.")
     rows, labels, codes = rows[order], labels[order], codes[order]
+    is_repeat = np.zeros(len(rows), bool)
     if is_timed:
-        _check_distinct(labels, codes, sequence)
-    if freq is not None:
-        rows, labels, codes = _fill_gaps(rows, labels, codes, freq)
+        is_repeat[1:] = (labels[1:] == labels[:-1]) & (codes[1:] == codes[:-1])
+    last = _last_filled(np.ones(len(rows), bool) if optional else ~is_empty[rows], codes)
+    is_kept = np.arange(len(rows)) <= last
+    if not is_kept.any():
+        raise ValueError(f"The table has no values in the columns {list(columns)}.")
+    _check_distinct(labels, is_repeat & is_kept, sequence)
 
-    table = Table(
-        {name: pick(v, rows) for name, v in columns.items()},
-        labels,
-        None if sequences is None else sequences[codes],
-        positions_in(codes, len(rows)),
-        is_timed,
-    )
+    def part(marks: np.ndarray, columns: dict[str, Column]) -> Table:
+        own, picked = (codes, rows) if marks.all() else (codes[marks], rows[marks])
+        return Table(
+            {name: column[picked] for name, column in columns.items()},
+            labels if marks.all() else labels[marks],
+            None if sequences is None else sequences[own],
+            positions_in(None if sequences is None else own, len(own)),
+            is_timed,
+        )
+
+    table, is_end = part(is_kept, columns), ~is_kept & ~is_repeat & (last >= 0)
+    table = replace(table, empty_end=part(is_end, {})) if is_end.any() else table
     for name, values in table.columns.items():
         if isinstance(values, np.ndarray) and (wrong := abs(values) > _LARGEST_VALUE).any():
             value, place = values[wrong.argmax()], table.describe_row(int(wrong.argmax()))
@@ -148,15 +152,14 @@ def _placed_rows(keys: list[pd.Series], is_empty: np.ndarray, index: pd.Index) -
     return np.flatnonzero(placed)
 
 
-def _before_last(is_filled: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Mark the rows up to the last filled one of their sequence."""
+def _last_filled(is_filled: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return for each row the last filled one of its sequence, or -1."""
     last = np.full(codes[-1] + 1, -1)
     last[codes[is_filled]] = np.flatnonzero(is_filled)
-    return np.arange(len(codes)) <= last[codes]
+    return last[codes]
 
 
-def _check_distinct(times: pd.Index, codes: np.ndarray, sequence: str | None) -> None:
-    repeated = (times[1:] == times[:-1]) & (codes[1:] == codes[:-1])
+def _check_distinct(times: pd.Index, repeated: np.ndarray, sequence: str | None) -> None:
     if repeated.any():
         advice = "If the table holds several series, name their column in sequence=."
         raise ValueError(
@@ -167,29 +170,3 @@ def _check_distinct(times: pd.Index, codes: np.ndarray, sequence: str | None) ->
                 else f" in one {sequence!r}. Drop one of the rows."
             )
         )
-
-
-def _fill_gaps(
-    rows: np.ndarray, times: pd.Index, codes: np.ndarray, freq: Any
-) -> tuple[np.ndarray, pd.Index, np.ndarray]:
-    """Insert the missing steps of each sequence, as row -1."""
-    grids, sources = [], []
-    present, firsts = np.unique(codes, return_index=True)
-    room = MAX_ROWS
-    for first, stop in zip(firsts, [*firsts[1:], len(rows)], strict=True):
-        own = times[first:stop]
-        grid = time_grid(own[0], own[-1], freq, room)
-        nearest = {"method": "nearest", "tolerance": 1e-6 * freq} if own.dtype.kind == "f" else {}
-        places = grid.get_indexer(own, **nearest)
-        if (places < 0).any():
-            raise ValueError(
-                f"{times.name!r} has the value {own[places.argmin()]}, which is no whole number of "
-                f"steps of freq={freq!r} after {own[0]}."
-            )
-        source = np.full(len(grid), -1)
-        source[places] = rows[first:stop]
-        grids.append(grid)
-        sources.append(source)
-        room -= len(grid)
-    labels = grids[0].append(grids[1:]).rename(times.name)
-    return np.concatenate(sources), labels, np.repeat(present, [len(grid) for grid in grids])

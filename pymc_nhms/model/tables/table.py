@@ -1,10 +1,12 @@
 """The columns that a model uses, sorted by sequence and time."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+
+from pymc_nhms.model.tables.grid import Grid
 
 type Column = np.ndarray | pd.Categorical
 """Floats with NaN where missing, or labels."""
@@ -34,6 +36,20 @@ class Table:
 
     ``times`` labels each row: by its time if ``is_timed``, else by the user's own index.
     ``sequences`` is None for a single series, and ``positions`` counts rows within a sequence.
+
+    Attributes
+    ----------
+    grid
+        The steps that the times lie on, or None if each row is one step whatever its time.
+    skipped
+        For each row, the steps just before it that have no row, in the middle of a long hole. None
+        if there are none.
+    inserted
+        The number of steps that the user's table lacked, the skipped ones included.
+    empty_end
+        The times and sequences of the empty rows that the user's sequences ended in.
+    terms
+        What factors of a formula stood for when the table was saved, by their text.
     """
 
     columns: Mapping[str, Column]
@@ -41,6 +57,11 @@ class Table:
     sequences: pd.Index | None
     positions: np.ndarray
     is_timed: bool
+    grid: Grid | None = None
+    skipped: np.ndarray | None = None
+    inserted: int = 0
+    empty_end: "Table | None" = None
+    terms: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.positions)

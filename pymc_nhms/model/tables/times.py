@@ -38,8 +38,10 @@ def read_times(values: pd.Series) -> pd.Index:
     kind = types.infer_dtype(values)
     if kind in {"integer", "floating", "mixed-integer-float", "decimal"}:
         return _read_numbers(values.to_numpy(np.int64 if kind == "integer" else float), values.name)
-    if kind in {"period", "timedelta", "timedelta64"}:
+    if kind == "period":
         return pd.Index(values.infer_objects())
+    if kind in {"timedelta", "timedelta64"}:
+        return pd.TimedeltaIndex(values.to_numpy(), name=values.name)
     utc = False
     if kind == "string":
         values = strip_text(values)
