@@ -13,6 +13,7 @@ from pymc_nhms.analysis.simulation import check_rows, thinned, to_dataset, varia
 from pymc_nhms.analysis.windows import as_if_drawn, require, windows
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.limits import check_count
+from pymc_nhms.model.estimability import check_drawn
 from pymc_nhms.model.generate import GapFilter, Generator, transition_logits
 from pymc_nhms.model.generate.predictors import Predictors
 from pymc_nhms.model.problem import Problem
@@ -53,6 +54,7 @@ def forecast(
     drawn_rows = spans(origins, stops - origins)
     filled = as_if_drawn(table, spec.needs, drawn_rows)
     require(filled, spec.needs.step_inputs, drawn_rows, spec.needs.responses)
+    check_drawn(spec, coefs, table, np.flatnonzero(is_new))
     coefs = thinned(coefs, draws, rng)
     past = take_rows(table, spans(table.starts, origins - table.starts + 1))
     lasts = past.starts + origins - table.starts

@@ -8,6 +8,7 @@ import numpy as np
 from pymc_nhms.analysis.typesetting import SEPARATOR, number
 from pymc_nhms.model.blocks import TO_REGIME, Block
 from pymc_nhms.model.formulas import INTERCEPT
+from pymc_nhms.model.parameters import unused_names
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.steps import count_unscored
 from pymc_nhms.model.tables.spacing import is_uneven
@@ -33,6 +34,8 @@ def describe(problem: Problem) -> list[tuple[str, str]]:
         ("Initial law", spec.initial.description),
         ("Rows", rows),
     ]
+    if unused := unused_names(spec):
+        lines.append(("Not estimated", f"{', '.join(unused)}: no scored row or move uses them"))
     if table.inserted:
         lacks = (
             f"the table lacks {table.inserted:,} step(s) of {table.grid}, which count as missing"

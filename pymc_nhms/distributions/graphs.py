@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.utils import CheckParameterValue
@@ -50,7 +51,8 @@ def current_value(variable: Variable) -> np.ndarray | None:
         return variable.data
     if is_random(variable) or any(True for _ in explicit_graph_inputs(variable)):
         return None
-    return np.asarray(variable.eval(mode=NUMPY_MODE))
+    # Not eval, which keeps one function on the variable for all threads.
+    return np.asarray(pytensor.function([], variable, NUMPY_MODE)())
 
 
 def current_shape(variable: TensorVariable) -> tuple[Any, ...]:

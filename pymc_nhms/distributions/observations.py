@@ -41,7 +41,8 @@ def check_observed(
         if (row := first_row(outside)) is not None:
             raise ValueError(
                 f"row {row} of observed is {values[outside][0]:g}, but the emission needs "
-                f"{support.description}. Use NaN for a missing value"
+                f"{support.description}. {support.advice(values[outside][0])}Use NaN for a "
+                "missing value"
             )
     for covariate in map(current_value, covariates):
         if covariate is not None and _shares_a_column(covariate, values):

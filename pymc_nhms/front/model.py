@@ -20,6 +20,7 @@ from pymc_nhms.inference.bayes.nuts import sampler_options
 from pymc_nhms.inference.climb import Climber, LogPrior
 from pymc_nhms.inference.estimate import CLIMBERS, estimate
 from pymc_nhms.limits import check_array, check_count
+from pymc_nhms.model.estimability import check_estimable
 from pymc_nhms.model.families import Family
 from pymc_nhms.model.initial import stationary_default
 from pymc_nhms.model.parameters import from_params
@@ -31,6 +32,7 @@ from pymc_nhms.model.tables import Table
 from pymc_nhms.model.transitions import Logit, Transition
 from pymc_nhms.optimise.climb import DEFAULT_MAX_ITER
 from pymc_nhms.optimise.optimum import FitWarning, Optimum, Search
+from pymc_nhms.threads import is_quiet
 
 
 class Model(Printable):
@@ -142,6 +144,7 @@ class Model(Printable):
     def _modes(self, problem: Problem, start: Mapping | None) -> Search:
         """Search for the posterior's modes, with any random effects at zero."""
         check_samplable(self._prior)
+        check_estimable(problem)
         return estimate(
             problem,
             self._climber("map"),
@@ -192,6 +195,7 @@ class Model(Printable):
             By default, shown on a terminal or in a notebook once a fit has taken a second.
         """
         self._refuse_effects("fit")
+        check_estimable(self._problem)
         search = estimate(
             self._problem,
             self._climber(method),
@@ -205,7 +209,7 @@ class Model(Printable):
             is_checked=True,
         )
         fit = Fit(self, search, method)
-        if fit.message:
+        if fit.message and not is_quiet.get():
             warnings.warn(fit.message, FitWarning, stacklevel=2)
         return fit
 

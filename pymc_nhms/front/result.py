@@ -15,6 +15,7 @@ from pymc_nhms.analysis.streaming import Stream
 from pymc_nhms.front.dynamics import Dynamics
 from pymc_nhms.inference.climb import Climber
 from pymc_nhms.limits import check_count
+from pymc_nhms.model.estimability import check_scored
 
 if TYPE_CHECKING:
     from pymc_nhms.front.model import Model
@@ -132,7 +133,9 @@ class Result(Dynamics):
         """
         columns = self._problem.spec.columns
         table = columns.read(new_data, optional=[] if columns.known is None else [columns.known])
-        return self._applied(self.model._on(table))
+        model = self.model._on(table)
+        check_scored(model._problem, self._draws)
+        return self._applied(model)
 
     def _applied(self, model: "Model") -> Self:
         return type(self)(model, self._draws)

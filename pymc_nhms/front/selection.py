@@ -1,7 +1,6 @@
 """Fitting a range of models on the same rows."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal
@@ -14,7 +13,7 @@ from pymc_nhms.front.fit import Fit
 from pymc_nhms.front.model import Model
 from pymc_nhms.inference.workers import gather
 from pymc_nhms.model.tables import Table
-from pymc_nhms.optimise.optimum import FitWarning
+from pymc_nhms.threads import quietly
 
 _ORDERING = {"sequence", "time", "freq"}
 
@@ -133,7 +132,7 @@ def _fitted(options: dict[str, Any], piece: tuple[Any, Model]) -> Iterator[tuple
     label, model = piece
     try:
         # The table's status says what each warning would.
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
+        with quietly():
             fit = model.fit(**{"progressbar": False, "n_jobs": 1, **options})
     except ValueError as error:
         raise ValueError(f"Cannot fit the choice {label!r}. {error}") from error

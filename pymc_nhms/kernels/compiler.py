@@ -10,6 +10,10 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
+from pymc_nhms.kernels.caches import tolerate_damage
+
+tolerate_damage()
+
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 SOURCE_KEY = int(sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12], 16)
 

@@ -5,7 +5,7 @@ gives a predictor (rows, width, steps), which is all that families and transitio
 Rows are regimes, or histories of regimes; the width runs over responses or destinations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -56,6 +56,12 @@ class Block:
         Holds data or settings, and is not reported.
     searched
         Estimated by a search of its own: fixed for the optimiser, yet counted as parameters.
+    unused
+        Marks the entries that are held only because the data say nothing about them.
+    ties
+        For such a column, mixtures (n, terms) of the terms that were 0 on every row in use.
+    may_vanish
+        Whether a predictor of minus infinity still gives a distribution, as a Poisson rate of 0.
     """
 
     name: str
@@ -71,16 +77,19 @@ class Block:
     per_step: bool = False
     hidden: bool = False
     searched: bool = False
+    unused: np.ndarray | bool = False
+    ties: Mapping[int, np.ndarray] = field(default_factory=dict)
+    may_vanish: bool = False
 
     @classmethod
     def free(
         cls, name: str, rows: int, width: int, design: Design | None, **labels: object
     ) -> Self:
-        """Return a block whose entries are all free, but for offsets."""
+        """Return a block whose entries are all free, but for offsets, or in ``~ 0``."""
         offsets = np.zeros(1, bool) if design is None else design.offsets
         index = np.arange(rows * width * len(offsets)).reshape(rows, width, -1)
         fixed = np.broadcast_to(offsets.astype(float), index.shape)
-        index = np.where(offsets, -1, index)
+        index = np.where(offsets | (design is not None and design.formula.is_zero), -1, index)
         return cls(name=name, index=index, fixed=fixed, design=design, **labels)  # type: ignore[arg-type]
 
     @classmethod
@@ -132,6 +141,16 @@ class Block:
     def interval_link(self) -> Link:
         """The scale on which intervals for the reported values stay within their range."""
         return self.link if self.is_constant else IDENTITY
+
+    def admits(self, coefs: np.ndarray) -> np.ndarray:
+        """Mark the ``coefs`` (..., rows, width, terms) that give a distribution.
+
+        An infinite intercept does where it makes a probability 0 or 1, or a rate 0.
+        """
+        is_intercept = np.array([term == INTERCEPT for term in self.terms])
+        is_chance = self.link.name == "logit"
+        limits = (coefs < 0) & (is_chance or self.may_vanish) | (coefs > 0) & is_chance
+        return np.isfinite(coefs) | (limits & is_intercept)
 
     def holding(self, where: np.ndarray, values: np.ndarray | float) -> Self:
         """Return the block with the entries marked in ``where`` fixed at ``values``."""
@@ -195,6 +214,7 @@ class SimplexBlock(Block):
 
     reference: np.ndarray
     floor: np.ndarray | float = 0.0
+    may_vanish: bool = True
 
     @classmethod
     def against(

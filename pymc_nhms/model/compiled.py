@@ -9,12 +9,15 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from numba.core import event
+from numba.core.dispatcher import Dispatcher
 from pymc.logprob.utils import local_remove_check_parameter
 from pytensor.gradient import pullback
 from pytensor.graph import rewrite_graph
@@ -28,6 +31,7 @@ from pytensor.tensor.math import Dot
 from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.kernels.linear import predict, predict_pullback, rows_together
 from pymc_nhms.model.component import Part
+from pymc_nhms.model.keys import key_of
 
 _COSTLY = ("Log", "Log1p", "GammaLn", "Cos", "Sin", "Exp", "Pow", "Sqrt", "Join")
 _log = logging.getLogger("pymc.nhms")
@@ -70,13 +74,19 @@ def compile_part(part: Part, data: Sequence[np.ndarray] = ()) -> Compiled:
     shapes = tuple(pattern(block.index.shape, block.varies) for block in part.blocks)
     free = tuple(block.is_free for block in part.blocks)
     data_types = tuple((array.dtype.name, pattern(array.shape, True)) for array in data)
-    key = part.component.graph_key, shapes, free, data_types
-    if key not in _compiled:
+
+    def graph() -> tuple[list, TensorVariable]:
         predictors = [pt.tensor(dtype="float64", shape=shape) for shape in shapes]
-        inputs = [pt.tensor(dtype=dtype, shape=shape) for dtype, shape in data_types]
-        value = _simplified(part.component.graph(predictors, *inputs))
-        moving = [predictor for predictor, is_free in zip(predictors, free, strict=True) if is_free]
-        _compiled[key] = _compile(value, predictors, moving, inputs)
+        arrays = [pt.tensor(dtype=dtype, shape=shape) for dtype, shape in data_types]
+        return [*predictors, *arrays], part.component.graph(predictors, *arrays)
+
+    key = key_of(part.component, (shapes, data_types), graph), free
+    if key not in _compiled:
+        inputs, value = graph()
+        predictors, arrays = inputs[: len(free)], inputs[len(free) :]
+        moving = list(compress(predictors, free))
+        # Threads that compile at once all take the first result, which Numba then compiles once.
+        _compiled.setdefault(key, _compile(_simplified(value), predictors, moving, arrays))
     return _compiled[key]
 
 
@@ -89,13 +99,10 @@ def _compile(value: TensorVariable, predictors: list, moving: list, data: list) 
     if costly:
         value = graph_replace(value, dict(zip(costly, stand_ins, strict=True)), strict=False)
     inputs, cotangent = [*predictors, *data, *stand_ins], value.type()
-    terms = (
-        pytensor.function(data, costly, NUMPY_MODE, on_unused_input="ignore") if costly else None
-    )
+    terms = interpreted(data, costly) if costly else lambda *_: ()
 
     def prepare(*arrays: np.ndarray) -> list[np.ndarray]:
-        with np.errstate(all="ignore"):
-            return [np.ascontiguousarray(a) for a in (*arrays, *(terms(*arrays) if terms else ()))]
+        return [np.ascontiguousarray(array) for array in (*arrays, *terms(*arrays))]
 
     gradients = pullback(value, moving, cotangent, disconnected_inputs="ignore") if moving else []
     backward = nopython([*inputs, cotangent], gradients) if moving else lambda *_: ()
@@ -137,6 +144,21 @@ def nopython(inputs: list, outputs: list) -> Callable:
     return (lambda *arguments: bare(*arguments, *arrays)) if arrays else bare
 
 
+def interpreted(inputs: Sequence[TensorVariable], outputs: Any) -> Callable:
+    """Return a small graph as a function that needs no compiler and does not warn of infinities.
+
+    PyTensor's functions hold their arguments while they run, so threads take turns.
+    """
+    function = pytensor.function(inputs, outputs, NUMPY_MODE, on_unused_input="ignore")
+    lock = Lock()
+
+    def call(*arguments: Any) -> Any:
+        with lock, np.errstate(all="ignore"):
+            return function(*arguments)
+
+    return call
+
+
 def _costly_data_terms(value: TensorVariable, predictors: list, data: list) -> list[Variable]:
     """Return the largest costly subgraphs that need only the data, such as log(y)."""
     moving, from_data, found = set(predictors), set(data), {}
@@ -154,8 +176,11 @@ def _costly_data_terms(value: TensorVariable, predictors: list, data: list) -> l
 
 
 class _CompileNotice(event.Listener):
-    def on_start(self, _: Any) -> None:
-        _say_compiling()
+    def on_start(self, started: event.Event) -> None:
+        # What is never kept on disk, such as the look-up of a BLAS routine, compiles in every run.
+        dispatcher = started.data["dispatcher"]
+        if isinstance(dispatcher, Dispatcher) and dispatcher.stats.cache_path:
+            _say_compiling()
 
     def on_end(self, _: Any) -> None:
         pass

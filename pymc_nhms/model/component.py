@@ -23,15 +23,14 @@ class Context:
     table: Table
     rows: np.ndarray
     is_single: bool = False
-    _designs: dict[tuple[str, ...], Design] = field(default_factory=dict)
+    _designs: dict[tuple, Design] = field(default_factory=dict)
 
     def design(self, formula: Formula) -> Design:
         """Fit a right-hand side to the rows, once however many parameters use it."""
-        if formula.term_names not in self._designs:
-            self._designs[formula.term_names] = Design(
-                formula, self.table, self.rows, self.is_single
-            )
-        return self._designs[formula.term_names]
+        key = formula.term_names, formula.is_zero
+        if key not in self._designs:
+            self._designs[key] = Design(formula, self.table, self.rows, self.is_single)
+        return self._designs[key]
 
 
 class Component:
@@ -47,6 +46,8 @@ class Component:
     static_shapes = False
     #: Lines printed above the fitted equations, where those alone would not show the model's form.
     form: Sequence[str] = ()
+    #: Set on loading a file from before format 3, which counted coefficients that no row uses.
+    keeps_unused = False
 
     @property
     def inputs(self) -> frozenset[tuple[str, int]]:
@@ -55,7 +56,7 @@ class Component:
 
     @property
     def graph_key(self) -> tuple:
-        """Equal for components with the same graph, which then share compiled code."""
+        """Equal for built-in components with the same graph. It spares them building it."""
         return (type(self),)
 
     def blocks(self, context: Context) -> list[Block]:

@@ -190,4 +190,8 @@ def _with_indicators(block: Block, effect: Effect) -> Block:
         design=block.design.joined(Design(formula, one_each, np.arange(count))),
         index=np.concatenate([block.index, effect.values.index], axis=-1),
         fixed=np.concatenate([block.fixed, effect.values.fixed], axis=-1),
+        unused=np.pad(
+            np.broadcast_to(block.unused, block.index.shape), [(0, 0), (0, 0), (0, count)]
+        ),
+        ties={column: np.pad(ties, [(0, 0), (0, count)]) for column, ties in block.ties.items()},
     )

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 from scipy import sparse
 
-from pymc_nhms.limits import MAX_PARAMETERS
 from pymc_nhms.model.blocks import NEGLIGIBLE_LOGIT, Block
 
 # Below this many entries a dense product is faster than a sparse one.
@@ -29,10 +28,6 @@ class Layout:
             owners.append(np.where(owner > 0, owner - 1 + self.n_free, -1)[:-1])
             self.size += block.index.size
             self.n_free += len(distinct) - 1
-        if self.n_free > MAX_PARAMETERS:
-            raise ValueError(
-                f"The model has {self.n_free:,} parameters; the limit is {MAX_PARAMETERS:,}."
-            )
         #: The free parameter that each coefficient belongs to, or -1.
         self.owner = np.concatenate(owners)
         self.fixed = self.join({name: block.fixed for name, block in self.blocks.items()})

@@ -12,6 +12,8 @@ from pymc_nhms.model.blocks import NEGLIGIBLE_LOGIT, RULED_OUT_LOGIT, Block, Rep
 if TYPE_CHECKING:
     from pymc_nhms.model.specification import Specification
 
+_MOST_NAMES = 6
+
 
 def report(spec: "Specification", coefs: np.ndarray) -> dict[str, Reported]:
     """Return every reported variable, derived ones last, for coefficients (..., size)."""
@@ -83,8 +85,7 @@ def from_params(spec: "Specification", params: Mapping[Any, Any], *leading: str)
 
 def _check_constraints(block: Block, coefs: np.ndarray) -> None:
     is_simplex = isinstance(block, SimplexBlock) and block.is_constant
-    may_be_infinite = np.isinf(block.fixed) | is_simplex | (block.interval_link.name == "logit")
-    if (np.isnan(coefs) | (np.isinf(coefs) & ~may_be_infinite)).any():
+    if not (block.admits(coefs) | (coefs == block.fixed)).all():
         rule = " Probabilities must sum to 1 in each row." if is_simplex else ""
         raise ValueError(f"{block.label} holds a value outside its range.{rule}")
     if block.searched:
@@ -92,7 +93,9 @@ def _check_constraints(block: Block, coefs: np.ndarray) -> None:
     flat, index = coefs.reshape(*coefs.shape[:-3], -1), block.index.ravel()
     _, first, group = np.unique(index, return_index=True, return_inverse=True)
     expected = np.where(index >= 0, flat[..., first[group]], block.fixed.ravel())
-    wrong = ~np.isclose(flat, expected, rtol=1e-8, atol=0)
+    # What the table does not use, or an infinite intercept outweighs, may have any value.
+    is_idle = block.unused | np.isinf(block.fixed[..., :1]) & np.isfinite(block.fixed)
+    wrong = ~np.isclose(flat, expected, rtol=1e-8, atol=0) & ~is_idle.ravel()
     if is_simplex:
         # A reference of probability zero cannot have the logit 0.
         wrong &= ~(np.isneginf(flat) & (expected == 0)) & ~(flat < NEGLIGIBLE_LOGIT)
@@ -110,3 +113,17 @@ def entry_names(name: str, coords: Mapping[str, Any]) -> list[str]:
     """Name each entry of a variable as ArviZ does, in C order."""
     places = itertools.product(*coords.values())
     return [f"{name}[{', '.join(map(str, place))}]" if coords else name for place in places]
+
+
+def unused_names(spec: "Specification") -> list[str]:
+    """Name the first few entries that are held because the data say nothing about them."""
+    names = [
+        name
+        for block in spec.blocks
+        if np.any(block.unused)
+        for name in itertools.compress(
+            entry_names(block.label, block.coords), np.ravel(block.unused)
+        )
+    ]
+    more = len(names) - _MOST_NAMES
+    return names[:_MOST_NAMES] + [f"and {more:,} more"] * (more > 0)

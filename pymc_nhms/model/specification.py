@@ -1,5 +1,6 @@
 """A model apart from any one data set: its parts, their blocks and the layout of those."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,17 +10,19 @@ import numpy as np
 
 from pymc_nhms.distributions.chains import by_regime
 from pymc_nhms.distributions.starting import is_irreducible
-from pymc_nhms.limits import MAX_ROWS, MAX_STATES, check_array, check_count
+from pymc_nhms.limits import MAX_PARAMETERS, MAX_ROWS, MAX_STATES, check_array, check_count
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.component import Context, Part
 from pymc_nhms.model.families import Family
-from pymc_nhms.model.formulas import INTERCEPT, Formula, lagged, spelt
+from pymc_nhms.model.formulas import Formula, lagged, spelt
+from pymc_nhms.model.identification import without_unused
 from pymc_nhms.model.initial import Initial, choose_initial
 from pymc_nhms.model.layout import Layout
 from pymc_nhms.model.parameters import aligned
 from pymc_nhms.model.steps import Needs, Steps, plan_steps
 from pymc_nhms.model.tables import Columns, Table
 from pymc_nhms.model.transitions.base import Transition, parse_right_side
+from pymc_nhms.model.usage import is_all_used, usages
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +90,12 @@ def _held(block: Block, value: Any) -> Block:
     values = aligned(block, value)
     coefs, wanted = block.read(values), ~np.isnan(values).reshape(block.index.shape)
     is_simplex = isinstance(block, SimplexBlock)
-    if is_simplex and not block.is_constant and block.terms[0] == INTERCEPT:
-        # What cannot happen has no slopes to estimate.
-        never = np.isneginf(coefs[..., :1])
-        coefs, wanted = np.where(never & ~wanted, 0.0, coefs), wanted | never
-    if np.isnan(coefs[wanted]).any() or np.isinf(coefs[..., 1:]).any():
+    # What is certain, or cannot happen, has no slopes to estimate.
+    settled = np.isinf(coefs[..., :1]) & ~wanted & (block.index >= 0)
+    is_needed = np.isin(block.index, block.index[~wanted & ~settled])
+    settled &= ~is_needed
+    coefs, wanted = np.where(settled, 0.0, coefs), wanted | settled
+    if not block.admits(coefs)[wanted].all():
         rule = " Fix whole rows, each summing to 1." if is_simplex and block.is_constant else ""
         raise ValueError(f"fixed= gives {block.label} a value outside its range.{rule}")
     if np.isin(block.index[~wanted], block.index[wanted & (block.index >= 0)]).any():
@@ -123,6 +127,8 @@ def specify(
         raise ValueError("emission must be a family, such as Normal('y ~ 1'), or a list of them.")
     if not isinstance(transition, Transition):
         raise ValueError(f"transition must be one such as Logit('~ x'), not {transition!r}.")
+    # The model keeps the options that they have now, whatever the user later does to them.
+    *families, transition = map(copy.copy, [*families, transition])
     remembered = max(transition.order, *(family.memory + 1 for family in families))
     if remembered > MAX_STATES or regimes**remembered > MAX_STATES:
         raise ValueError(
@@ -148,8 +154,8 @@ def specify(
     spec, table, steps = build(data, is_irreducible(transition.allowed_moves(regimes)))
     # Only the finished blocks show which moves fixed= rules out, and that changes how chains start.
     if spec.needs.may_restart and not is_irreducible(spec.possible_moves):
-        return build(table, False)
-    return spec, table, steps
+        spec, table, steps = build(table, False)
+    return _identified(spec, table, steps), table, steps
 
 
 def _laid_out(
@@ -177,7 +183,7 @@ def _laid_out(
     moves = Part(transition, tuple(transition.blocks(context(moving))))
     start = start.fitted_to(regimes, table, needs, steps)
     spec = Specification(regimes, states, columns, needs, tuple(emissions), moves, start)
-    _check_blocks(spec.blocks)
+    _check_names(spec.blocks)
     return spec, steps
 
 
@@ -231,17 +237,23 @@ def _columns(
     return Columns(tuple(dict.fromkeys(names)), sequence, time, None, known, groups, factors)
 
 
-def _check_blocks(blocks: Sequence[Block]) -> None:
+def _check_names(blocks: Sequence[Block]) -> None:
     names = [block.name for block in blocks]
     for block in blocks:
         if names.count(block.name) > 1:
             raise ValueError(f"Two parameters are called {block.name!r}. Give a family a name=.")
-        if block.design is None:
-            continue
-        redundant = block.design.redundant & (block.index >= 0).any(axis=(0, 1))
-        if redundant.any():
+
+
+def _identified(spec: Specification, table: Table, steps: Steps) -> Specification:
+    """Return the model without the parameters that its table does not use."""
+    if steps.scored.sum() > 1 and not is_all_used(spec, steps):
+        found, responses = usages(spec, table, steps), spec.needs.responses
+        spec = spec.with_blocks([without_unused(usage, table, responses) for usage in found])
+    if sum(block.index.size for block in spec.blocks) > MAX_PARAMETERS:
+        count = sum(len(np.unique(block.index[block.index >= 0])) for block in spec.blocks)
+        if count > MAX_PARAMETERS:
             raise ValueError(
-                f"In {block.design.formula.text!r}, {block.terms[redundant.argmax()]} is constant "
-                "or a combination of the terms before it, on the rows that can be used (or there "
-                "are fewer rows than terms). Drop it."
+                f"With {spec.regimes} regimes the model has {count:,} parameters; the limit is "
+                f"{MAX_PARAMETERS:,}. Use fewer regimes or terms, or forbid moves with allowed=."
             )
+    return spec

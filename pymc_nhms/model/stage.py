@@ -15,6 +15,8 @@ type Views = dict[str, np.ndarray]
 
 LONGEST_WHOLE = 2**18
 _PIECE = 2**14
+# Derivatives at an infinite predictor are NaN. Here they have reached their limit.
+_FAR = 100.0
 
 
 class Arena:
@@ -78,6 +80,8 @@ class Stage:
             self.predictors.append(predictor)
         prepared = compiled.prepare(*(array[..., columns] for array in data)) if compiled else []
         self.arguments = (*self.predictors, *prepared)
+        self._prepared = prepared
+        self._has_infinities = bool(data) and any(np.isinf(b.fixed).any() for b in blocks)
         self._steps = max(max(array.shape) for array in self.arguments)
 
     def update(self) -> None:
@@ -96,9 +100,13 @@ class Stage:
 
     def pull(self, cotangent: np.ndarray) -> None:
         """Add the gradient that follows from the ``cotangent`` of the latest value."""
-        results = (
-            self.compiled.pullback(*self.arguments, cotangent) if self.compiled else [cotangent]
-        )
+        if self.compiled is None:
+            results = [cotangent]
+        elif self._has_infinities:
+            near = (np.nan_to_num(p, posinf=_FAR, neginf=-_FAR) for p in self.predictors)
+            results = self.compiled.pullback(*near, *self._prepared, cotangent)
+        else:
+            results = self.compiled.pullback(*self.arguments, cotangent)
         for place, total in self._sums:
             total += results[place]
         for place, together, design, total in self._pullbacks:

@@ -22,8 +22,10 @@ def new_axes(size: tuple[float, float], rows: int = 1, columns: int = 1, **optio
     """Return the axes of a new figure."""
     from matplotlib import pyplot as plt
 
-    with plt.rc_context({"axes.spines.top": False, "axes.spines.right": False}):
-        return plt.subplots(rows, columns, figsize=size, layout="constrained", **options)[1]
+    figure, axes = plt.subplots(rows, columns, figsize=size, layout="constrained", **options)
+    for own in figure.axes:
+        own.spines[["top", "right"]].set_visible(False)
+    return axes
 
 
 def colours(count: int) -> np.ndarray:

@@ -132,7 +132,6 @@ def test_other_rows_keep_the_fitted_transforms_and_levels(data):
         ("log(y) ~ x", "as a column"),
         ("~ x", "needs a response"),
         ("y ~ x +", "Cannot use the formula"),
-        ("y ~ 0", "no terms"),
         ("y ~ log(x - 2)", r"log\(x - 2\) is nan at row"),
         ("y ~ log(g)", "'g' holds text"),
         ("y ~ I(x * C(h))", r"C\(...\) is no number"),

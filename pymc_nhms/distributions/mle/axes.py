@@ -59,6 +59,9 @@ def _sorted_out(
         return bool(abs(loglik(typical + step)[0] - value) < 1e-7 + 1e-10 * abs(value))
 
     held = {index: axis for index, axis in doubtful.items() if is_level(10 * axis)}
+    # A parameter that only a sequence's first row has matters to ``alike``, and to nothing else.
+    unread = {index: basis[:, index] for index in np.flatnonzero(gradient @ basis == 0).tolist()}
+    held |= {i: axis for i, axis in unread.items() if is_level(3 * axis) and is_level(-3 * axis)}
     basis = np.delete(basis, list(held), axis=1)
     blind = basis.T[gradient @ basis == 0] if np.isfinite(value) else []
     return Frame(centre, typical, basis, list(held.values()), [a for a in blind if not is_level(a)])

@@ -75,11 +75,15 @@ class Hidden:
         return np.where(self.is_amount & (self.data == 0), np.nan, self.data)
 
     def check_varies(self) -> None:
-        """Raise a ValueError if a response is constant."""
-        for column, values in enumerate(() if self.data is None else self.data):
-            if np.nanmin(values) == np.nanmax(values):
-                where = f"column {column} of " if self.responses > 1 else ""
-                raise ValueError(f"{where}{self.name} is constant, so there is nothing to fit")
+        """Raise a ValueError if all responses are constant, or one that has a width to fit is."""
+        if self.data is None:
+            return
+        highest = np.nanmax(self.data, axis=1)
+        is_constant = np.nanmin(self.data, axis=1) == highest
+        has_width = self.has_scale & ~(self.is_amount & (highest == 0))
+        for column in np.flatnonzero(is_constant & (has_width | is_constant.all())):
+            where = f"column {column} of " if self.responses > 1 else ""
+            raise ValueError(f"{where}{self.name} is constant, so there is nothing to fit")
 
     @property
     def begins_alike(self) -> bool:

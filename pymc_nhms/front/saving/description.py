@@ -72,6 +72,7 @@ def _describe(component: Component) -> dict[str, Any]:
     cls = type(component)
     arguments = [[name, encode(value)] for name, value in component.arguments.items()]
     described = {"class": cls.__name__, "built_in": _is_built_in(cls), "arguments": arguments}
+    described["keeps_unused"] = component.keeps_unused
     if not described["built_in"] and not _is_reproduced(component, described):
         raise ValueError(
             f"Cannot save {cls.__name__}: its `arguments` do not build it again. Add every "
@@ -105,7 +106,9 @@ def _build(described: Mapping[str, Any], own: Mapping[str, type]) -> Any:
             f"it uses a class of your own; pass it, as in load(path, classes=[{name}])"
         )
     (_, first), *others = decode(described["arguments"])
-    return known[name](first, **{key: value for key, value in others if value is not None})
+    component = known[name](first, **{key: value for key, value in others if value is not None})
+    component.keeps_unused = bool(described.get("keeps_unused"))
+    return component
 
 
 def coefficient_arrays(spec: Specification, coefs: np.ndarray) -> dict[str, Array]:

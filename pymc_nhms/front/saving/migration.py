@@ -81,10 +81,16 @@ def _as_in_format_2(tree: ast.expr) -> ast.expr:
     return tree
 
 
+def _keep_unused_terms(header: Header) -> None:
+    """Coefficients that no scored row or move uses were parameters."""
+    for part in [*header["model"]["emission"], header["model"]["transition"]]:
+        part["keeps_unused"] = True
+
+
 #: The steps that take a file from each format to the next.
 _STEPS = {
     1: [_law_from_parameters],
-    2: [_grid_from_freq, _terms_from_formulas],
+    2: [_grid_from_freq, _terms_from_formulas, _keep_unused_terms],
 }
 
 

@@ -10,6 +10,7 @@ import xarray as xr
 from pymc_nhms.inference.bayes.target import Target
 from pymc_nhms.model.compiled import announcing_compilation
 from pymc_nhms.model.symbolic.callbacks import Differentiable
+from pymc_nhms.threads import one_blas_thread
 
 DEFAULTS = {"chains": 4, "compute_convergence_checks": False}
 TARGET_ACCEPT = 0.9
@@ -54,7 +55,8 @@ def run_nuts(target: Target, options: dict[str, Any]) -> tuple[np.ndarray, dict[
     if not whole:
         with announcing_compilation():
             target.prepare()
-    with announcing_compilation() if whole else nullcontext():
+    # PyMC limits BLAS as well, but calls on two threads would leave it limited.
+    with one_blas_thread(), announcing_compilation() if whole else nullcontext():
         idata = pm.sample(model=model, **options)
     vectors = idata["posterior"][_NAME].to_numpy()
     coefs = target.to_coefs(vectors.reshape(-1, target.size)).reshape(*vectors.shape[:2], -1)

@@ -8,8 +8,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.model.compiled import interpreted
 from pymc_nhms.model.priors import Prior
-from pymc_nhms.model.priors.pieces import interpreted
 
 # In a coordinate that stretches a bounded parameter, a larger standard deviation comes from a
 # mode on the boundary.

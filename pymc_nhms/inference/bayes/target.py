@@ -20,10 +20,10 @@ from pytensor.tensor import TensorVariable
 from pymc_nhms.inference.bayes.effects import Conditional, approximate_effects, effect_places
 from pymc_nhms.inference.bayes.mode import laplace_axes
 from pymc_nhms.inference.bayes.space import Space
-from pymc_nhms.model.compiled import nopython
+from pymc_nhms.model.compiled import interpreted, nopython
 from pymc_nhms.model.likelihood import Likelihood
 from pymc_nhms.model.priors import Prior
-from pymc_nhms.model.priors.pieces import data, interpreted
+from pymc_nhms.model.priors.pieces import data
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.symbolic.terms import one_step_terms
 

@@ -1,6 +1,6 @@
 """The base class of emission families: from formulas and a table to blocks and their starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from pymc_nhms.model.families.sharing import share
 from pymc_nhms.model.formulas import parse_formula
 from pymc_nhms.model.tables import Column, Table
 from pymc_nhms.model.tables.columns import text_for_numbers
+from pymc_nhms.supports import no_advice
 
 type Guess = Mapping[str, Any]
 
@@ -44,6 +45,15 @@ class Family(Density):
     numbered_by_main = False
     #: A sentence to add to the warning about a collapsed fit.
     collapse_advice = ""
+    #: The parameters that, fixed at 0, make the response 0 whatever the others are.
+    silencing: Sequence[str] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Drop a parent's own formulas for its distribution from a class that has another."""
+        super().__init_subclass__(**options)
+        if "distribution" in vars(cls) and cls.terms is not Density.terms:
+            for name in {"terms", "cdf", "draw"} - vars(cls).keys():
+                setattr(cls, name, getattr(Density, name))
 
     def __init__(
         self,
@@ -122,41 +132,65 @@ class Family(Density):
             if isinstance(column, pd.Categorical):
                 raise text_for_numbers(name, column)
             outside = ~np.isnan(column) & ~self.support.contains(column)
-            self.refuse(table, name, outside, self.support.description)
+            self.refuse(table, name, outside, self.support.description, self.support.advice)
         return np.array([table.columns[name] for name in self.responses])
 
     def check(self, table: Table) -> None:
         """Refuse a user's table that the family cannot have produced."""
         self.read(table)
 
-    def refuse(self, table: Table, name: str, wrong: np.ndarray, needed: str) -> None:
+    def refuse(
+        self,
+        table: Table,
+        name: str,
+        wrong: np.ndarray,
+        needed: str,
+        advice: Callable[[Any], str] = no_advice,
+    ) -> None:
         """Raise an error for the first row of a column that is marked ``wrong``, if any is."""
         if wrong.any():
             value = table.columns[name][wrong.argmax()]
             raise ValueError(
                 f"Column {name!r} is {f'{value:g}' if isinstance(value, float) else repr(value)} "
                 f"at {table.describe_row(int(wrong.argmax()))}, but {type(self).__name__} needs "
-                f"{needed}. If that is a code for missing, make it NaN."
+                f"{needed}. {advice(value)}If that is a code for missing, make it NaN."
             )
 
     def as_column(self, values: np.ndarray, fitted: Column) -> Column:
         """Undo :meth:`read` for drawn ``values`` (n,), given the response's column in a table."""
         return values
 
+    def varies(self, y: np.ndarray) -> bool:
+        """Tell whether a response's scored values (n,) could tell regimes apart."""
+        terms = self.formulas[self.parameters[0].name].term_names
+        has_offset = any(term.startswith("offset(") for term in terms)
+        # Out of different totals, the same count is a different rate.
+        return bool((y != y[:1]).any() or ((has_offset or self.carried) and y.any()))
+
     def check_sample(self, name: str, y: np.ndarray) -> None:
-        """Refuse a response whose scored values (n,) are too few to estimate anything from."""
-        if not len(y) or (y == y[0]).all():
-            state = "has the same value on every row" if len(y) else "has no value on any row"
+        """Refuse to estimate from scored values (n,) on which the likelihood has no bound."""
+        if not self.support.is_discrete and (y == y[:1]).all():
             raise ValueError(
-                f"The response {name!r} {state} that can be scored. Check the column, or drop it."
+                f"The response {name!r} has the same value on every row that can be scored. Check "
+                "the column, or drop it."
             )
+
+    def informative(self, y: np.ndarray) -> list[np.ndarray]:
+        """Mark for each block the values that bear on its columns, (width or 1, T).
+
+        ``y`` (responses, T) is NaN wherever it is not scored.
+        """
+        seen = ~np.isnan(y)
+        return [seen.any(axis=0, keepdims=True) if p.dim else seen for p in self.parameters]
 
     def sample_in(self, context: Context) -> np.ndarray:
         """Return the checked responses (responses, n) on the rows that the family can score."""
         y = self.read(context.table)[:, context.rows]
-        for name, values, seen in zip(self.responses, y, ~np.isnan(y), strict=True):
-            if not (context.is_single and seen.any()):
-                self.check_sample(name, values[seen])
+        for place in np.flatnonzero(np.isnan(y).all(axis=1)):
+            raise ValueError(
+                f"The response {self.responses[place]!r} has no value on any row that can be "
+                "scored. Check the column, or drop it."
+            )
         return y
 
     def blocks(self, context: Context) -> list[Block]:
@@ -178,17 +212,31 @@ class Family(Density):
     def _units(self, y: np.ndarray, carried: Mapping[str, np.ndarray]) -> dict[str, dict[str, Any]]:
         """Return each parameter's ``centre`` and ``unit``, from its rough value with one regime."""
         pooled = [
-            self.start(values[seen], normalised(np.ones((1, seen.sum()))), **_on(carried, seen))
+            self._guess(values[seen], normalised(np.ones((1, seen.sum()))), _on(carried, seen))
             for values, seen in zip(y, ~np.isnan(y), strict=True)
         ]
         units: dict[str, dict[str, Any]] = {}
         for parameter in self.parameters:
-            guesses = np.hstack([np.ravel(guess[parameter.name]) for guess in pooled])
-            units[parameter.name] = {"centre": parameter.link.forward(guesses.astype(float))}
+            centre = np.hstack([np.ravel(guess[parameter.name]) for guess in pooled])
+            units[parameter.name] = {"centre": centre}
             if parameter.role == "location":
-                spreads = [self.working(values[~np.isnan(values)]).std() for values in y]
-                units[parameter.name]["unit"] = np.array(spreads)
+                working = [self.working(values[~np.isnan(values)]) for values in y]
+                units[parameter.name]["unit"] = np.array([w.std() or 1.0 for w in working])
         return units
+
+    def _guess(self, y: np.ndarray, weights: np.ndarray, carried: Guess) -> dict[str, np.ndarray]:
+        """Return what :meth:`start` gives on the link scale, where it is always finite."""
+        with np.errstate(all="ignore"):
+            guess = self.start(y, weights, **carried)
+            linked = {
+                p.name: p.link.forward(np.asarray(guess[p.name], float)) for p in self.parameters
+            }
+        for name, values in linked.items():
+            if not np.isfinite(values).all():
+                # A rate of 0, as in a silent channel, becomes half an event in all of the rows.
+                edge = np.log(2 * y.shape[-1])
+                linked[name] = np.nan_to_num(values, posinf=edge, neginf=-edge)
+        return linked
 
     def block(
         self, parameter: Parameter, context: Context, kind: type[Block] = Block, **settings: Any
@@ -203,6 +251,7 @@ class Family(Density):
             link=parameter.link,
             width_dim=self.prefixed(parameter.dim) if parameter.dim else self.response_dim,
             width_labels=labels,
+            may_vanish=self.support.is_discrete and parameter is self.parameters[0],
             **settings,
         )
 
@@ -228,10 +277,10 @@ class Family(Density):
                 fitted = regress(blocks[0], matrix, working, shares)
                 mean = (shares @ working)[:, None]
                 values = self.from_working(working - fitted @ matrix + mean)
-            guess = self.start(values, shares, **_on(carried, seen))
+            guess = self._guess(values, shares, _on(carried, seen))
             for parameter, block, entries in zip(self.parameters, blocks, coefs, strict=False):
-                linked = parameter.link.forward(np.asarray(guess[parameter.name], float))
-                entries[:, slice(None) if parameter.dim else column] = block.level(linked)
+                own = slice(None) if parameter.dim else column
+                entries[:, own] = block.level(guess[parameter.name])
             if regressed:
                 coefs[0][:, column] = fitted
         return coefs

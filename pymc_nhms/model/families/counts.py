@@ -48,14 +48,17 @@ class NegativeBinomial(Family):
 
     parameters = (Parameter("mu", LOG), Parameter("alpha", LOG))
     support = COUNTS
+    silencing = ("mu",)
 
     def distribution(self, mu: Any, alpha: Any) -> TensorVariable:
         return pm.NegativeBinomial.dist(mu=mu, alpha=pt.minimum(alpha, _LARGEST_SHAPE))
 
     def terms(self, y: TensorVariable, mu: TensorVariable, alpha: TensorVariable) -> Terms:
         alpha = pt.minimum(alpha, _LARGEST_SHAPE)
+        # A mean that is fixed at 0 would make the gradient NaN.
+        is_zero = pt.eq(mu, 0)
         return [
-            (-pt.log1p(alpha / mu), y),
+            (pt.switch(is_zero, -np.inf, -pt.log1p(alpha / pt.switch(is_zero, 1, mu))), y),
             (-alpha * pt.log1p(mu / alpha) - pt.gammaln(alpha), 1),
             (pt.gammaln(y + alpha), 1),
             (-1, pt.gammaln(y + 1)),
@@ -77,6 +80,7 @@ class ZeroInflatedPoisson(Family):
 
     parameters = (Parameter("mu", LOG), Parameter("psi", LOGIT))
     support = COUNTS
+    silencing = ("mu", "psi")
 
     def distribution(self, **parameters: Any) -> TensorVariable:
         return pm.ZeroInflatedPoisson.dist(**parameters)

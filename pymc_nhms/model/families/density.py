@@ -104,7 +104,8 @@ def summed(terms: Terms, observed: TensorVariable) -> TensorVariable:
             coefficients.append(coefficient)
             statistics.append(pt.switch(observed, 2 * statistic, np.float64(0)))
         else:
-            parts.append(pt.switch(observed, coefficient * statistic, 0).sum(axis=1))
+            counts = observed & pt.neq(statistic, 0)
+            parts.append(pt.switch(counts, coefficient * statistic, 0).sum(axis=1))
     if coefficients:
         # The log of a probability of 0 must give 0 where its statistic is 0, and -inf elsewhere.
         # The lowest float does both, since the doubled statistic makes it overflow.

@@ -27,16 +27,19 @@ def inside_unit(share: np.ndarray, count: int) -> np.ndarray:
 def regress(block: Block, matrix: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return weighted least-squares coefficients (K, terms) for each row of ``weights``."""
     assert block.design is not None
-    whitening, offsets = _whitening(block.design), block.design.offsets
-    return least_squares(whitening @ matrix, y - offsets @ matrix, weights) @ whitening + offsets
+    whitening, base = _whitening(block.design), block.design.offsets.astype(float)
+    if np.any(block.unused):
+        # What the values do not settle stays at their mean, rather than at 0.
+        base += np.mean(weights @ (y - base @ matrix)) * block.design.constant
+    return least_squares(whitening @ matrix, y - base @ matrix, weights) @ whitening + base
 
 
 @lru_cache(maxsize=8)
 def _whitening(design: Design) -> np.ndarray:
     """Return the mixtures (n, terms) of the terms, offsets apart, that are orthonormal."""
-    free = ~design.offsets
+    free = ~(design.offsets | design.redundant)
     mixtures = np.zeros((free.sum(), len(free)))
-    mixtures[:, free] = np.linalg.inv(design.root[free][:, free]).T
+    mixtures[:, free] = np.linalg.inv(np.linalg.qr(design.root[:, free], mode="r")).T
     return mixtures
 
 

@@ -40,6 +40,7 @@ class HurdleGamma(Family):
 
     parameters = (*Gamma.parameters, Parameter("psi", LOGIT))
     support = NON_NEGATIVE
+    silencing = ("psi",)
     collapse_advice = (
         "A gauge's smallest step often causes this: count small amounts as dry, as with wet=1."
     )
@@ -61,13 +62,15 @@ class HurdleGamma(Family):
         return np.where(y < self.wet * (1 - 1e-6), 0.0, np.maximum(y, self.wet))
 
     def check_sample(self, name: str, y: np.ndarray) -> None:
-        if len(y) and len(np.unique(y[y > 0])) < 2:
+        if len(np.unique(y[y > 0])) == 1:
             bound = f"of at least wet={self.wet:g}" if self.wet else "above 0"
             raise ValueError(
                 f"The response {name!r} has fewer than two different amounts {bound}, which leaves "
                 "nothing to fit a Gamma to. Drop it, or use Bernoulli for its occurrence alone."
             )
-        super().check_sample(name, y)
+
+    def informative(self, y: np.ndarray) -> list[np.ndarray]:
+        return [y > 0, y > 0, ~np.isnan(y)]
 
     def distribution(self, psi: Any, **parameters: Any) -> TensorVariable:
         if self.wet:
@@ -102,7 +105,10 @@ class HurdleGamma(Family):
 
     def start(self, y: np.ndarray, weights: np.ndarray) -> Guess:
         wet = np.compress(y > 0, weights, axis=1)
-        return {**gamma_start(y[y > 0], normalised(wet)), "psi": inside_unit(wet.sum(1), len(y))}
+        # Where it never rains, the amounts have no parameters, and any values will do.
+        unused = dict.fromkeys(["mu", "sigma"], self.wet or 1.0)
+        amounts = gamma_start(y[y > 0], normalised(wet)) if wet.size else unused
+        return {**amounts, "psi": inside_unit(wet.sum(1), len(y))}
 
     def working(self, y: np.ndarray) -> np.ndarray:
         return np.cbrt(y)

@@ -95,6 +95,10 @@ class Binomial(Family):
         return {"p": inside_unit((weights @ y) / (weights @ trials), trials.sum())}
 
 
+def _advise_levels(label: Any) -> str:
+    return "To allow labels that the fitted table lacks, list them all in levels=. "
+
+
 class Categorical(Family):
     """Responses that take one of several labels or whole numbers, with probabilities ``p``.
 
@@ -153,8 +157,8 @@ class Categorical(Family):
         for name in self.responses:
             column = table.columns[name]
             found = levels.get_indexer(column)
-            needed = f"one of {levels.tolist()}, unless the model is built with more in levels="
-            self.refuse(table, name, (found < 0) & ~pd.isna(column), needed)
+            is_new = (found < 0) & ~pd.isna(column)
+            self.refuse(table, name, is_new, f"one of {levels.tolist()}", _advise_levels)
             codes.append(np.where(found < 0, np.nan, found))
         return np.array(codes)
 
@@ -162,6 +166,12 @@ class Categorical(Family):
         codes = np.nan_to_num(values, nan=-1).astype(int)
         labels = pd.Categorical.from_codes(codes, self.levels)
         return np.asarray(labels, float) if self.levels.dtype.kind in "iuf" else labels
+
+    def check_sample(self, name: str, y: np.ndarray) -> None:
+        """Accept any labels, since their likelihood is bounded."""
+
+    def informative(self, y: np.ndarray) -> list[np.ndarray]:
+        return list(~np.isnan(y)[:, None])
 
     def blocks(self, context: Context) -> list[Block]:
         self.sample_in(context)

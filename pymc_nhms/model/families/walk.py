@@ -42,8 +42,9 @@ class LeftSteps(Family):
         orders = pt.gammaln(above + y + 1) - pt.gammaln(above + 1) - pt.gammaln(y + 1)
         return [(pt.log(support), above + 1), (pt.log1p(-support), y), (1.0, orders)]
 
-    def check_sample(self, name: str, y: np.ndarray) -> None:
+    def varies(self, y: np.ndarray) -> bool:
         """Accept any counts: with a known support, even a walk that never turns is evidence."""
+        return True
 
     def start(self, y: np.ndarray, weights: np.ndarray, above: np.ndarray) -> Guess:
         right = weights @ (above[0] + 1)

@@ -66,6 +66,8 @@ class Formula:
     terms: tuple[tuple[Factor, ...], ...]
     groups: tuple[str, ...]
     idle: str = ""
+    #: ``~ 0`` has the intercept for its one term, and holds that at zero.
+    is_zero: bool = False
 
     @cached_property
     def inputs(self) -> frozenset[tuple[str, int]]:
@@ -168,9 +170,7 @@ def _parse(text: str) -> Formula:
         tuple(factors[factor.expr] for factor in term.factors if factor.expr != "1")
         for term in parsed
     )
-    if not terms:
-        raise ValueError("it has no terms; write 1 for an intercept alone")
-    return Formula(text, responses, terms, groups, resolver.idle)
+    return Formula(text, responses, terms or ((),), groups, resolver.idle, is_zero=not terms)
 
 
 class _CheckedResolver(DefaultOperatorResolver):

@@ -14,6 +14,7 @@ from pytensor.graph.replace import vectorize_graph
 from pymc_nhms.distributions.graphs import INLINE, NUMPY_MODE
 from pymc_nhms.model.compiled import without_checks
 from pymc_nhms.model.component import Component, Part
+from pymc_nhms.model.keys import key_of
 
 
 class _Cache(threading.local):
@@ -62,7 +63,7 @@ def numpy_function(
         inputs = [pt.tensor(dtype="float64", shape=shape) for shape in shapes]
         return inputs, _flat(build(component, inputs))
 
-    return cached_function((component.graph_key, build, shapes), graph, NUMPY_MODE, rng)
+    return cached_function(key_of(component, (build, shapes), graph), graph, NUMPY_MODE, rng)
 
 
 def _logits(component: Component, predictors: list) -> pt.TensorVariable:

@@ -5,7 +5,7 @@ compiled for one data set serves the next.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,6 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.model.blocks import Block, SimplexBlock
 from pymc_nhms.model.compiled import without_checks
 from pymc_nhms.model.links import IDENTITY, LOG, Link
@@ -32,12 +31,6 @@ def data(array: np.ndarray, static: int | None = None) -> TensorVariable:
     """Return a shared variable, with the lengths of its first ``static`` axes in its type."""
     shape = array.shape[:static] + (None,) * (array.ndim - len(array.shape[:static]))
     return pytensor.shared(np.array(array, order="C"), borrow=True, shape=shape)
-
-
-def interpreted(inputs: Sequence[TensorVariable], outputs: Any) -> Callable:
-    """Return a small graph as a function that needs no compiler and does not warn of infinities."""
-    function = pytensor.function(inputs, outputs, NUMPY_MODE, on_unused_input="ignore")
-    return np.errstate(all="ignore")(function)
 
 
 def places(block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from pymc_nhms.model.blocks import Block
+from pymc_nhms.model.compiled import interpreted
 from pymc_nhms.model.effects import Effects
 from pymc_nhms.model.links import IDENTITY
 from pymc_nhms.model.priors.defaults import Default, default_priors, standardising
@@ -24,7 +25,6 @@ from pymc_nhms.model.priors.pieces import (
     Piece,
     data,
     held,
-    interpreted,
     link_of,
     places,
 )

@@ -1,17 +1,15 @@
 """Ops that call the model's own compiled pieces, which leaves PyTensor little to compile."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
+from pytensor.link.numba.dispatch.basic import get_numba_type, numba_funcify, numba_njit
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.model.effects import Effects
@@ -26,23 +24,26 @@ class Callback(Op):
 _live: WeakValueDictionary[int, Callback] = WeakValueDictionary()
 
 
-@dataclass(frozen=True)
-class _Handle:
-    """Stands for an Op inside Numba, which would otherwise pickle it, data and all."""
-
-    key: int
-
-    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list]) -> None:
-        _live[self.key].perform(node, inputs, outputs)
+def _perform(key: int, count: int, inputs: tuple) -> tuple:
+    outputs: list[list] = [[None] for _ in range(count)]
+    _live[key].perform(None, inputs, outputs)
+    return tuple(output[0] for output in outputs)
 
 
 @numba_funcify.register(Callback)
 def _in_object_mode(op: Callback, node: Apply, **_: Any) -> Callable:
-    _live[id(op)] = op
-    types_only = SimpleNamespace(outputs=[output.type() for output in node.outputs])
-    # Object mode is meant here, so PyTensor's warning that it is slow does not apply.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return generate_fallback_impl(_Handle(id(op)), types_only)
+    """Do as PyTensor's fallback does, without its warning, and without pickling the Op's data."""
+    key, count = id(op), len(node.outputs)
+    _live[key] = op
+    types = numba.types.Tuple([get_numba_type(output.type) for output in node.outputs])
+
+    @numba_njit
+    def call(*inputs: np.ndarray) -> Any:
+        with numba.objmode(results=types):
+            results = _perform(key, count, inputs)
+        return results  # noqa: RET504 (Numba takes no return within objmode)
+
+    return call if count > 1 else numba_njit(lambda *inputs: call(*inputs)[0])
 
 
 class Differentiable(Callback):

@@ -18,6 +18,9 @@ _STAYS = np.eye(2, dtype=bool)
 class ProbitBlock(SimplexBlock):
     """The probits of leaving, off a diagonal of zeros."""
 
+    def admits(self, coefs: np.ndarray) -> np.ndarray:
+        return super().admits(-np.abs(coefs))
+
     def natural(self, predictor: np.ndarray) -> np.ndarray:
         return ndtr(np.where(_STAYS, -predictor[..., ::-1], predictor))
 

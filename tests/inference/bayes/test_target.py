@@ -6,7 +6,7 @@ import pytest
 
 import pymc_nhms as nhms
 from pymc_nhms.inference.bayes.target import Target
-from pymc_nhms.model.priors.pieces import interpreted
+from pymc_nhms.model.compiled import interpreted
 
 BOUNDED = {"y_mu_coef[x]": pm.Uniform.dist(1, 2), "transition": pm.Dirichlet.dist([2, 3])}
 
