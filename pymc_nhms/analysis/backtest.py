@@ -8,7 +8,6 @@ import pandas as pd
 
 from pymc_nhms.analysis.continuation import continued
 from pymc_nhms.analysis.scoring import STEPS_AT_ONCE, Piece, Trial
-from pymc_nhms.analysis.simulation import thinned
 from pymc_nhms.analysis.windows import as_if_drawn, windows
 from pymc_nhms.inference.climb import Climber
 from pymc_nhms.inference.workers import gather
@@ -17,8 +16,6 @@ from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
 from pymc_nhms.model.tables import Table
 from pymc_nhms.model.tables.editing import spans
-
-_MOST_PARAMETER_DRAWS = 100
 
 
 def backtest(
@@ -55,11 +52,10 @@ def backtest(
         rounds = np.maximum(table.positions - fitted[table.sequence_numbers] + 1, 0)
     cutoffs = rounds[first - 1] // refit * refit if refit else np.zeros(len(first), int)
     groups = [np.flatnonzero(cutoffs == cutoff) for cutoff in np.unique(cutoffs)]
-    size = max(4 * STEPS_AT_ONCE // (draws * horizon), 1)
+    size = max(4 * STEPS_AT_ONCE // max(draws * horizon, len(coefs) // 4), 1)
     # The origins that keep the fit's parameters can be shared out; the others follow their refit.
     if not cutoffs[groups[0][0]]:
         groups[:1] = np.array_split(groups[0], -(-len(groups[0]) // size))
-    coefs = thinned(coefs, min(len(coefs), draws, _MOST_PARAMETER_DRAWS), rng)
     pieces = [
         Piece(first[group], lengths[group], cutoffs[group[0]], own)
         for group, own in zip(groups, rng.spawn(len(groups)), strict=True)

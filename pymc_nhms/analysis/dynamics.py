@@ -3,6 +3,7 @@
 Each is computed as log-odds, on which scale intervals are formed so that they stay in range.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,23 +14,26 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from pymc_nhms.analysis.decoding import chains
+from pymc_nhms.analysis.periodic import log_shares, log_stays
 from pymc_nhms.analysis.scenarios import Scenario
-from pymc_nhms.kernels.starts import STATIONARY, start_laws
 from pymc_nhms.model.blocks import REGIME, TO_REGIME
 from pymc_nhms.model.generate import transition_logits
 from pymc_nhms.model.problem import Problem
+from pymc_nhms.model.specification import Specification
+
+_FLOATS_AT_ONCE = 4_000_000
 
 type Bands = Callable[[Callable[[np.ndarray], np.ndarray], "Quantity", float], np.ndarray]
 """From a function (draws, size) to log-odds (draws, ...) to estimate, lower and upper (3, ...)."""
 
 
 class Quantity(NamedTuple):
-    """``log_odds`` takes log matrices (..., histories, K), and ``natural`` undoes the log-odds.
+    """``log_odds`` takes the arguments of :func:`log_shares`, and ``natural`` undoes the log-odds.
 
     ``average`` sums up a posterior's draws.
     """
 
-    log_odds: Callable[[np.ndarray], np.ndarray]
+    log_odds: Callable[[np.ndarray, np.ndarray], np.ndarray]
     natural: Callable[[np.ndarray], np.ndarray] = expit
     average: Callable = np.mean
 
@@ -40,26 +44,10 @@ def _odds(logs: np.ndarray) -> np.ndarray:
     return logs - logsumexp(others, axis=-1)
 
 
-def _log_flows(matrices: np.ndarray) -> np.ndarray:
-    """Return the log of the long-run share (..., K, K) of the steps that go from i to j."""
-    *batch, histories, regimes = matrices.shape
-    logits = np.ascontiguousarray(matrices.reshape(-1, histories, regimes).transpose(1, 2, 0))
-    count = logits.shape[2]
-    laws = np.empty((count, histories))
-    start_laws(logits, np.arange(count), np.full(count, STATIONARY), laws, laws)
-    flows = laws.reshape(*batch, histories, 1) + matrices
-    return logsumexp(flows.reshape(*batch, -1, regimes, regimes), axis=-3)
-
-
-def _staying(matrices: np.ndarray) -> np.ndarray:
-    is_first_order = matrices.shape[-1] == matrices.shape[-2]
-    return _odds(matrices if is_first_order else _log_flows(matrices)).diagonal(0, -2, -1)
-
-
-MOVES = Quantity(_odds)
+MOVES = Quantity(lambda matrices, _: _odds(matrices[:, :, 0]))
 # The mean of a duration's draws need not exist.
-DURATIONS = Quantity(_staying, lambda odds: 1 + np.exp(odds), np.median)
-SHARES = Quantity(lambda matrices: _odds(logsumexp(_log_flows(matrices), axis=-1)))
+DURATIONS = Quantity(log_stays, lambda odds: 1 + np.exp(odds), np.median)
+SHARES = Quantity(lambda matrices, weights: _odds(log_shares(matrices, weights)))
 
 
 def describe(
@@ -72,14 +60,20 @@ def describe(
     level: float,
 ) -> xr.Dataset:
     """Return a quantity with its interval, at held inputs or else averaged over the data."""
-    spec, scenario = problem.spec, Scenario(problem, over, values, at)
+    spec = problem.spec
     if quantity is SHARES and not spec.needs.may_restart:
         raise ValueError("A chain that cannot return to every regime has no long-run shares.")
     is_averaged = over is None and at is None and bool(spec.transition.component.inputs)
+    scenario = Scenario(problem, over, values, at, not is_averaged and quantity is not MOVES)
+    designs = [b.design and scenario.matrix(b.design) for b in spec.transition.blocks]
+    size = max(_FLOATS_AT_ONCE // (math.prod(scenario.shape) * spec.states**2), 1)
+
+    def of_some(coefs: np.ndarray) -> np.ndarray:
+        logs = _averaged(problem, coefs) if is_averaged else _held(spec, coefs, scenario, designs)
+        return quantity.log_odds(logs, scenario.weights)
 
     def function(coefs: np.ndarray) -> np.ndarray:
-        logs = _averaged(problem, coefs) if is_averaged else _held(problem, coefs, scenario)
-        return quantity.log_odds(logs)
+        return np.concatenate(list(map(of_some, np.split(coefs, range(size, len(coefs), size)))))
 
     with np.errstate(all="ignore"):
         results = bands(function, quantity, level)
@@ -95,21 +89,19 @@ def describe(
     return xr.Dataset(variables, coords, {"level": level, **({"over": over} if over else {})})
 
 
-def _held(problem: Problem, coefs: np.ndarray, scenario: Scenario) -> np.ndarray:
-    """Return the log matrices (draws, values, histories, K) of a scenario."""
-    part, parts, predictors = problem.spec.transition, problem.spec.layout.split(coefs), []
-    for block in part.blocks:
-        matrix = np.ones((1, scenario.size))
-        if block.design is not None:
-            matrix = block.design.evaluate(scenario.source, scenario.size)
+def _held(spec: Specification, coefs: np.ndarray, scenario: Scenario, designs: list) -> np.ndarray:
+    """Return the log matrices (draws, cases, phases, histories, K) of a scenario."""
+    part, parts, predictors = spec.transition, spec.layout.split(coefs), []
+    for block, matrix in zip(part.blocks, designs, strict=True):
+        matrix = np.ones((1, math.prod(scenario.shape))) if matrix is None else matrix
         product = np.einsum("drwq,qv->rwdv", parts[block.name], matrix)
-        predictors.append(product.reshape(*product.shape[:2], -1))
+        predictors.append(product.reshape(*product.shape[:2], len(coefs) * matrix.shape[1]))
     logits = transition_logits(part, predictors).transpose(2, 0, 1)
-    return log_softmax(logits.reshape(len(coefs), scenario.size, *logits.shape[1:]), axis=-1)
+    return log_softmax(logits.reshape(len(coefs), *scenario.shape, *logits.shape[1:]), axis=-1)
 
 
 def _averaged(problem: Problem, coefs: np.ndarray) -> np.ndarray:
-    """Return the log matrices (draws, 1, histories, K) over the steps spent in each regime."""
+    """Return the log matrices (draws, 1, 1, histories, K) over the steps in each regime."""
     spec, flows = problem.spec, []
     histories = spec.regimes**spec.transition.component.order
     is_move = np.ones(len(problem.steps), bool)
@@ -120,5 +112,5 @@ def _averaged(problem: Problem, coefs: np.ndarray) -> np.ndarray:
             softmax(chain.log_transition, axis=1),
         )
         flows.append(np.einsum("st,skt->sk", before, moves[:, :, 1:]))
-    totals = np.reshape(flows, (len(coefs), 1, -1, histories, spec.regimes)).sum(axis=2)
+    totals = np.reshape(flows, (len(coefs), 1, 1, -1, histories, spec.regimes)).sum(axis=3)
     return np.log(totals / totals.sum(axis=-1, keepdims=True))

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from pymc_nhms.analysis.continuation import continued, last_marked
+from pymc_nhms.analysis.continuation import continued, last_marked, read_rows
 from pymc_nhms.analysis.decoding import chains, check_possible
-from pymc_nhms.analysis.responses import names_of_kind
-from pymc_nhms.analysis.simulation import check_rows, thinned, to_dataset, variable_name
+from pymc_nhms.analysis.predictive import Outlook, Paths
+from pymc_nhms.analysis.responses import family_of, kind_of, measured
+from pymc_nhms.analysis.simulation import check_rows, thinning, to_dataset
 from pymc_nhms.analysis.windows import as_if_drawn, require, windows
-from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.limits import check_count
 from pymc_nhms.model.estimability import check_drawn
-from pymc_nhms.model.generate import GapFilter, Generator, transition_logits
-from pymc_nhms.model.generate.predictors import Predictors
+from pymc_nhms.model.generate import GapFilter, Generator
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.model.specification import Specification
 from pymc_nhms.model.steps import Needs, plan_steps
@@ -26,6 +26,7 @@ from pymc_nhms.model.tables.editing import (
     spans,
     take_rows,
 )
+from pymc_nhms.model.tables.frames import as_frame
 from pymc_nhms.model.tables.table import latest_marked
 
 DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
@@ -55,11 +56,14 @@ def forecast(
     filled = as_if_drawn(table, spec.needs, drawn_rows)
     require(filled, spec.needs.step_inputs, drawn_rows, spec.needs.responses)
     check_drawn(spec, coefs, table, np.flatnonzero(is_new))
-    coefs = thinned(coefs, draws, rng)
+    picks = thinning(coefs, draws, rng)
+    # A summary is exact, so it takes all of a posterior's draws, and not only the paths'.
+    every, kept = (coefs[picks], slice(None)) if levels is None else (coefs, picks)
     past = take_rows(table, spans(table.starts, origins - table.starts + 1))
     lasts = past.starts + origins - table.starts
     plan = plan_steps(as_if_drawn(past, spec.needs, lasts), spec.needs)
-    laws = predicted_laws(Problem(spec, past, plan), lasts, coefs)
+    every_law = predicted_laws(Problem(spec, past, plan), lasts, every)
+    coefs, laws = every[kept], every_law[kept]
     window, rows = windows(spec, table, first, stops - first)
     generator, gaps = Generator(window, coefs, draws, rng), np.flatnonzero(origins < first)
     own_laws = np.broadcast_to(laws, (draws, *laws.shape[1:])).copy() if len(gaps) else laws
@@ -75,8 +79,13 @@ def forecast(
     result = to_dataset(problem, table, rows[wanted], drawn.states[:, wanted], responses)
     if levels is None:
         return result
-    chances = _regime_probabilities(window, coefs, laws, drawn.states)[wanted]
-    return _with_summary(result, problem, chances, levels)
+    for gap in gaps:
+        # Each draw takes the mean over its paths' particles or, if it has no path, over all.
+        by_draw = pd.DataFrame(laws[:, gap]).groupby(picks).mean()
+        every_law[:, gap] = by_draw.reindex(range(len(every))).fillna(by_draw.mean())
+    paths = Paths(generator.predictors, own_laws, drawn)
+    outlook = Outlook(window, every, every_law, paths, gaps)
+    return _with_summary(result, problem, outlook, wanted, levels)
 
 
 def _origins(table: Table, needs: Needs, first: np.ndarray, stops: np.ndarray) -> np.ndarray:
@@ -127,8 +136,11 @@ def predicted_laws(problem: Problem, rows: np.ndarray, coefs: np.ndarray) -> np.
 
 def _checked(quantiles: Sequence[float]) -> np.ndarray:
     levels = np.atleast_1d(np.asarray(quantiles, float))
-    if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-        raise ValueError(f"quantiles must be numbers from 0 to 1, not {quantiles!r}.")
+    if levels.ndim > 1 or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(
+            f"quantiles must be numbers strictly between 0 and 1, not {quantiles!r}. For the "
+            "extremes of the paths, take .min('draw') or .max('draw')."
+        )
     return levels
 
 
@@ -141,6 +153,7 @@ def _future_table(problem: Problem, steps: int | None, data: Any) -> tuple[Table
     if data is None:
         table = spec.columns.with_empty_end(table)
         return append_rows(table, following_rows(table, steps or 0, spec.columns.freq))
+    _check_more_than_responses(problem, data)
     table, is_new = continued(problem, data, optional=spec.columns.names)
     owners = table.sequence_numbers
     fitted = np.bincount(owners, ~is_new).astype(int)
@@ -162,36 +175,40 @@ def _future_table(problem: Problem, steps: int | None, data: Any) -> tuple[Table
     return table, table.positions >= fitted[given > 0][table.sequence_numbers]
 
 
-def _regime_probabilities(
-    window: Problem, coefs: np.ndarray, laws: np.ndarray, states: np.ndarray
-) -> np.ndarray:
-    """Return (steps, K): exact, unless the moves depend on responses that are yet to come."""
-    spec, steps, moves = window.spec, window.steps, window.spec.transition
-    if spec.needs.feedback(moves.component.inputs):
-        chances = np.array([(states % spec.regimes == k).mean(axis=0) for k in range(spec.regimes)])
-        chances[:, steps.starts] = spec.by_regime(laws.mean(axis=0).T)
-        return chances.T
-    count, total = len(coefs), len(steps)
-    predictors = Predictors(window, coefs, count).at(moves.blocks, np.arange(total))
-    logits = transition_logits(moves, predictors)
-    logits = np.tile(logits, (spec.states // len(logits), 1, count * total // logits.shape[2]))
-    starts = (total * np.arange(count)[:, None] + steps.starts).ravel()
-    with np.errstate(divide="ignore"):
-        first = np.log(laws).reshape(-1, spec.states)
-    chain = Chain(np.zeros((spec.states, count * total)), logits, first, starts, normalise=True)
-    return spec.by_regime(chain.predicted()).reshape(-1, count, total).mean(axis=1).T
+def _check_more_than_responses(problem: Problem, data: Any) -> None:
+    """Refuse future rows whose only purpose can be to set responses, which would be ignored."""
+    spec, frame = problem.spec, as_frame(data)
+    filled = {str(name).strip() for name in frame.dropna(axis=1, how="all").columns}
+    responses = [name for name in spec.needs.responses if name in filled]
+    read = {*spec.columns.names, spec.columns.time, spec.columns.sequence}
+    others = (filled | set(frame.index.names)) & read - {*responses, spec.columns.known, None}
+    if not responses or others:
+        return
+    if not (problem.table.is_timed and read_rows(spec.columns, frame, spec.columns.names).is_timed):
+        raise ValueError(
+            f"data holds nothing that the model reads but the response(s) {responses}, and a "
+            "forecast draws those itself. A forecast conditional on their future values (given=) "
+            "is not available yet. Leave data out, and pass the number of steps; or, if these "
+            "rows were observed, add them to the table and use fit.apply(table).forecast(steps)."
+        )
 
 
 def _with_summary(
-    result: xr.Dataset, problem: Problem, chances: np.ndarray, levels: np.ndarray
+    result: xr.Dataset, problem: Problem, outlook: Outlook, wanted: np.ndarray, levels: np.ndarray
 ) -> xr.Dataset:
+    chances = outlook.regime_probabilities().T[wanted]
     added: dict[str, Any] = {"regime_probability": (("time", "regime_number"), chances)}
-    for name in names_of_kind(problem, "amounts"):
-        values = result[variable_name(name)].to_numpy()
-        method: Any = "inverted_cdf" if values.dtype.kind == "i" else "linear"
-        cuts = np.quantile(values, levels, axis=0, method=method)
-        added[f"{name}_mean"] = "time", values.mean(axis=0)
-        added[f"{name}_quantile"] = ("quantile", "time"), cuts
+    for name in measured(problem):
+        family = family_of(problem, name)
+        means, cuts = np.zeros(len(wanted)), np.zeros((len(levels), len(wanted)))
+        for steps, mixture in outlook.mixtures(name, wanted):
+            means[steps], cuts[:, steps] = mixture.mean(), mixture.quantiles(levels)
+        if kind_of(problem, name) == "angles":
+            turns = np.asarray(family.as_column(means, problem.table.columns[name])) - means
+            means, cuts = means + turns, cuts + turns
+        cuts = cuts.astype(np.int64) if family.support.is_discrete else cuts
+        added[f"{name}_mean"] = "time", means[wanted]
+        added[f"{name}_quantile"] = ("quantile", "time"), cuts[:, wanted]
     for name in sorted(added.keys() & result.keys()):
         raise ValueError(f"The summary would replace the response {name!r}. Rename that column.")
     coords = {"quantile": levels, "regime_number": np.arange(problem.spec.regimes)}

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from pymc_nhms.analysis.forecasting import predicted_laws
-from pymc_nhms.analysis.responses import kind_of
+from pymc_nhms.analysis.predictive import Outlook, Paths, is_known
+from pymc_nhms.analysis.responses import measured
+from pymc_nhms.analysis.simulation import thinning
 from pymc_nhms.analysis.windows import windows
 from pymc_nhms.inference.climb import Climber
 from pymc_nhms.inference.estimate import estimate
-from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.model.generate import Generator
 from pymc_nhms.model.problem import Problem
-from pymc_nhms.model.segment import Weights
-from pymc_nhms.model.tables.editing import spans, take_rows
+from pymc_nhms.model.tables.editing import take_rows
 from pymc_nhms.optimise.optimum import COLLAPSED
 
 STEPS_AT_ONCE = 250_000
@@ -47,7 +46,7 @@ class Trial:
         refitted = self._refitted(piece) if piece.cutoff else self.coefs
         coefs = self.coefs if refitted is None else refitted
         laws = predicted_laws(self.whole, piece.first, coefs)
-        size = max(STEPS_AT_ONCE // (self.draws * piece.lengths.max()), 1)
+        size = max(STEPS_AT_ONCE // (max(self.draws, len(coefs)) * piece.lengths.max()), 1)
         parts = [slice(first, first + size) for first in range(0, len(piece.first), size)]
         scores = pd.concat(
             self._scores(piece.first[p], piece.lengths[p], coefs, laws[:, p], piece.rng)
@@ -72,67 +71,25 @@ class Trial:
         laws: np.ndarray,
         rng: np.random.Generator,
     ) -> pd.DataFrame:
-        spec, table, rows = self.whole.spec, self.whole.table, spans(first, lengths)
-        copies = -(-self.draws // len(coefs))
-        real, _ = windows(spec, table, np.tile(first, copies), np.tile(lengths, copies))
-        outlooks = [
-            _outlook(real, draw, np.tile(law, (copies, 1)), rng)
-            for draw, law in zip(coefs, laws, strict=True)
-        ]
-        # The copies of one step, under all the parameter draws, come to lie along axis 1.
-        density, chances, drawn = (
-            np.concatenate(arrays, axis=1).reshape(len(arrays[0]), -1, len(rows))
-            for arrays in zip(*outlooks, strict=True)
-        )
-        score = logsumexp(density[0], axis=0) - np.log(density.shape[1])
+        spec, table = self.whole.spec, self.whole.table
+        (window, rows), paths = windows(spec, table, first, lengths), None
+        if not is_known(window, spec.needs.emission_inputs).all():
+            picks = thinning(coefs, self.draws, rng)
+            generator = Generator(window, coefs[picks], self.draws, rng)
+            paths = Paths(generator.predictors, laws[picks], generator.run(laws[picks]))
+        outlook = Outlook(window, coefs, laws, paths)
         has_response = table.has_any(spec.needs.responses)[rows]
-        columns = {"log_score": np.where(has_response, score, np.nan)}
-        by_name = dict(zip(spec.needs.responses, drawn, strict=True))
-        for family in spec.needs.families:
-            for name, y in zip(family.responses, family.read(table)[:, rows], strict=True):
-                if kind_of(self.whole, name) == "amounts":
-                    columns[f"{name}_error"] = y - by_name[name].mean(axis=0)
-                    columns[f"{name}_crps"] = crps(by_name[name], y)
+        columns = {"log_score": np.where(has_response, outlook.log_scores(), np.nan)}
+        for family, (values, observed) in zip(spec.needs.families, window.responses, strict=True):
+            for name, y, is_seen in zip(family.responses, values[0], observed[0], strict=True):
+                if name in measured(self.whole):
+                    scores = np.full((2, len(rows)), np.nan)
+                    for steps, mixture in outlook.mixtures(name, is_seen):
+                        scores[:, steps] = mixture.error(y[steps]), mixture.crps(y[steps])
+                    columns[f"{name}_error"], columns[f"{name}_crps"] = scores
         if self.truth is not None:
             truth = table.columns[self.truth][rows]
-            misses = chances.mean(axis=1) - (truth == np.arange(spec.regimes)[:, None])
+            misses = outlook.regime_probabilities() - (truth == np.arange(spec.regimes)[:, None])
             columns["brier"] = np.where(np.isnan(truth), np.nan, (misses**2).sum(axis=0))
         origins = np.repeat(first - 1, lengths)
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays([origins, rows]))
-
-
-def _outlook(
-    real: Problem, coefs: np.ndarray, laws: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draw each chain once, and return what each step then expects from the draws before it.
-
-    That is the log density (1, T) of the real responses and the regimes' probabilities (K, T),
-    with the draws (responses, T). Summing the regime out leaves no noise in the first step.
-    """
-    spec, table = real.spec, real.table
-    drawn = Generator(real, coefs[None], 1, rng).run(laws[None])
-    responses = np.concatenate(list(drawn.responses.values()))
-    columns = {
-        name: family.as_column(drawn.history[name][0], table.columns[name])
-        for family in spec.needs.families
-        for name in family.responses
-    }
-    imagined, mixed = (Problem(spec, table.with_columns(columns), real.steps) for _ in range(2))
-    mixed.responses = real.responses
-    weights = Weights(mixed)
-    weights.coefs[:] = coefs
-    density, evidence = weights.log_emission(), np.zeros((spec.states, len(real.steps)))
-    if spec.has_feedback and real.steps.lengths.max() > 1:
-        evidence = Weights(imagined).chain(coefs).log_emission
-    with np.errstate(divide="ignore"):
-        chain = Chain(evidence, weights.logits(), np.log(laws), real.steps.starts, normalise=True)
-        predicted = chain.predicted()
-        density = logsumexp(np.log(predicted) + density, axis=0, keepdims=True)
-    return density, spec.by_regime(predicted), responses
-
-
-def crps(draws: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return the continuous ranked probability score of ``draws`` (m, n), without bias in m."""
-    count = len(draws)
-    ranks = 2 * np.arange(count) - count + 1
-    return np.abs(draws - y).mean(axis=0) - ranks @ np.sort(draws, axis=0) / (count * (count - 1))

@@ -42,10 +42,15 @@ def simulate(
 
 def thinned(coefs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
     """Return one of a posterior's ``coefs`` for each draw, or a fit's only one."""
+    return coefs[thinning(coefs, draws, rng)]
+
+
+def thinning(coefs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the rows that :func:`thinned` takes."""
     if len(coefs) == 1:
-        return coefs
+        return np.zeros(1, int)
     check_array("The parameters of each draw", draws, coefs.shape[1])
-    return coefs[np.resize(rng.permutation(len(coefs)), draws)]
+    return np.resize(rng.permutation(len(coefs)), draws)
 
 
 def variable_name(response: str) -> str:

@@ -6,6 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from pymc_nhms.analysis.angles import signed
+
 _PROBABILITIES = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 _MOST_LAGS = 20
 _MOST_LENGTHS = 30
@@ -16,11 +18,13 @@ class Observed:
     """One response's values ``y`` (T,), from which each statistic takes its grid.
 
     ``run`` (T,) counts the steps since the last break in time, and ``threshold`` splits spells.
+    Angles come as turns from their mean direction.
     """
 
     y: np.ndarray
     run: np.ndarray
     threshold: float
+    is_angle: bool = False
 
 
 type Statistic = Callable[[np.ndarray, Observed], tuple[Sequence, np.ndarray]]
@@ -33,16 +37,20 @@ def quantiles(y: np.ndarray, observed: Observed) -> tuple[Sequence, np.ndarray]:
 
 
 def autocorrelation(y: np.ndarray, observed: Observed) -> tuple[Sequence, np.ndarray]:
-    """Return the autocorrelation by lag, from the pairs that span no break."""
+    """Return the autocorrelation by lag, from the pairs that span no break.
+
+    That of angles is their unit vectors'.
+    """
     seen = ~np.isnan(observed.y)
+    y = np.exp(1j * y) if observed.is_angle else y
     scores = y - y[:, seen].mean(axis=1, keepdims=True)
     scores = np.where(seen, scores, 0.0) / y[:, seen].std(axis=1, keepdims=True)
     lags = range(1, min(_MOST_LAGS, (observed.run.max() + 1) // 2) + 1)
-    values = np.empty((len(y), len(lags)))
+    values, earlier = np.empty((len(y), len(lags))), scores.conj()
     for lag in lags:
         is_pair = (observed.run[lag:] >= lag) & seen[lag:] & seen[:-lag]
-        products = np.einsum("nt,nt,t->n", scores[:, lag:], scores[:, :-lag], 1.0 * is_pair)
-        values[:, lag - 1] = products / is_pair.sum()
+        products = np.einsum("nt,nt,t->n", scores[:, lag:], earlier[:, :-lag], 1.0 * is_pair)
+        values[:, lag - 1] = products.real / is_pair.sum()
     return lags, values
 
 
@@ -73,7 +81,12 @@ def upcrossings(y: np.ndarray, observed: Observed) -> tuple[Sequence, np.ndarray
     levels = np.unique(np.quantile(observed.y[seen], _PROBABILITIES, method="lower"))
     later = np.flatnonzero((observed.run > 0) & seen & np.roll(seen, 1))
     before, after = y[:, later - 1], y[:, later]
-    counts = [((before <= level) & (after > level)).sum(axis=1) for level in levels]
+    rises = ((before <= level) & (after > level) for level in levels)
+    if observed.is_angle:
+        # An angle takes the shorter way round, which may lead across the cut.
+        turns = signed(after - before)
+        rises = ((gap >= 0) & (gap < turns) for gap in (signed(x - before) for x in levels))
+    counts = [own.sum(axis=1) for own in rises]
     return levels.tolist(), np.transpose(counts) / len(later)
 
 

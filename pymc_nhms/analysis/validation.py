@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.analysis.responses import kind_of
+from pymc_nhms.analysis.angles import deviations
+from pymc_nhms.analysis.responses import holds_angles, kind_of
 from pymc_nhms.analysis.simulation import thinned
 from pymc_nhms.analysis.statistics import OF_ONE_RESPONSE, Observed, correlations
 from pymc_nhms.analysis.summary import check_level
@@ -31,6 +32,7 @@ class _Judge:
     """Computes statistics of ``series``: each response's values (n, steps shown)."""
 
     problem: Problem
+    real: Mapping[str, np.ndarray]
     observed: Mapping[str, Observed]
     families: Mapping[str, Family]
 
@@ -54,7 +56,9 @@ class _Judge:
                 yield name, amounts[place + 1 :], matrices[:, place, place + 1 :]
         elif statistic != "correlation":
             for name in (name for name in series if name not in labels):
-                yield name, *OF_ONE_RESPONSE[statistic](series[name], self.observed[name])
+                y, observed = series[name], self.observed[name]
+                y = deviations(y, self.real[name]) if observed.is_angle else y
+                yield name, *OF_ONE_RESPONSE[statistic](y, observed)
 
     def _own(self, function: Callable, series: Mapping[str, np.ndarray]) -> Rows:
         fitted, results = self.problem.table.columns, []
@@ -91,7 +95,7 @@ def validate(
     """Compare statistics of the data with those of ``draws`` simulations that share its gaps."""
     rng, draws, tail = np.random.default_rng(seed), check_count("draws", draws), check_level(level)
     named, judge = _named(statistics), _judge(problem, threshold)
-    real = judge.table(named, {name: seen.y[None] for name, seen in judge.observed.items()})
+    real = judge.table(named, {name: y[None] for name, y in judge.real.items()})
     check_array("The simulated statistics", draws, real.shape[1])
     coefs, tables = thinned(coefs, draws, rng), []
     size = max(_VALUES_AT_ONCE // (len(problem.table) * len(judge.observed)), 1)
@@ -131,15 +135,21 @@ def _named(statistics: Statistics) -> dict[str, str | Callable]:
 
 
 def _judge(problem: Problem, threshold: float | None) -> _Judge:
-    needs, observed, families = problem.spec.needs, {}, {}
+    needs, real, observed, families = problem.spec.needs, {}, {}, {}
     run = spans(0 * problem.steps.starts, problem.steps.lengths - needs.memory)
     for family, (values, seen) in zip(needs.families, problem.responses, strict=True):
         by_name = zip(family.responses, np.where(seen, values, np.nan)[0], strict=True)
         for name, y in by_name:
-            if not np.isnan(y).all():
-                cut = _usual_threshold(y[~np.isnan(y)], family) if threshold is None else threshold
-                observed[name], families[name] = Observed(problem.shown(y), run, cut), family
-    return _Judge(problem, observed, families)
+            if np.isnan(y).all():
+                continue
+            y = real[name] = problem.shown(y)
+            cut, is_angle = threshold, holds_angles(family)
+            if is_angle:
+                cut = None if cut is None else float(deviations(np.array(cut), y))
+                y = deviations(y, y)
+            cut = _usual_threshold(y[~np.isnan(y)], family) if cut is None else cut
+            observed[name], families[name] = Observed(y, run, cut, is_angle), family
+    return _Judge(problem, real, observed, families)
 
 
 def _usual_threshold(y: np.ndarray, family: Family) -> float:

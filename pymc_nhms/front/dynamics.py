@@ -44,6 +44,7 @@ class Dynamics:
             The values of ``over``. By default its observed range, or its levels.
         at
             Values of the other inputs. By default the median, or a factor's commonest level.
+            A random intercept is zero, as for the population, unless its group is named here.
         level
             The probability of the intervals.
 
@@ -66,7 +67,9 @@ class Dynamics:
     ) -> xr.Dataset:
         """Return the expected number of steps in one stay in each ``regime``, with its interval.
 
-        Takes the arguments of :meth:`transition_probabilities`; inputs stay put during the stay.
+        Takes the arguments of :meth:`transition_probabilities`. Inputs stay put during the stay,
+        but for those that run through a fixed cycle: ``durations("hour")`` is the length of a
+        stay that begins at each hour.
         """
         kind = dynamics.DURATIONS
         return dynamics.describe(self._problem, kind, self._bands, over, values, at, level)
@@ -81,7 +84,9 @@ class Dynamics:
     ) -> xr.Dataset:
         """Return the long-run share of the steps in each ``regime``, with its interval.
 
-        Takes the arguments of :meth:`transition_probabilities`; inputs stay put throughout.
+        Takes the arguments of :meth:`transition_probabilities`. Inputs stay put throughout, but
+        for those that run through a fixed cycle: ``shares("hour")`` is the share at each hour
+        under the periodically stationary distribution.
         """
         kind = dynamics.SHARES
         return dynamics.describe(self._problem, kind, self._bands, over, values, at, level)

@@ -107,11 +107,14 @@ class Result(Dynamics):
             How far ahead. By default, the rows of ``data``.
         data
             The future covariates, where lags do not supply them already. Times are optional, and
-            responses are ignored. Of several sequences, those that it holds are forecast.
+            responses beside them are ignored. Of several sequences, those that it holds are
+            forecast.
         draws, seed
             As in :meth:`simulate`.
         summary
-            Whether to add means, quantiles and the regimes' probabilities to the draws.
+            Whether to add means, quantiles and the regimes' probabilities to the draws. They are
+            exact on the steps that no drawn response feeds, such as the first, and otherwise
+            averages of the paths' conditional distributions.
         quantiles
             Those of the summary, which they imply. By default 0.05, 0.5 and 0.95.
 
@@ -187,7 +190,8 @@ class Result(Dynamics):
             A column of ``data`` with the true regimes, for the Brier score alone. By default the
             model's known regimes.
         draws
-            The number of paths from each origin.
+            The number of paths from each origin. Only steps that a drawn response feeds need any:
+            the scores of the others are exact.
         seed, n_jobs, progressbar
             As in :meth:`Fit.bootstrap`.
 
@@ -208,8 +212,9 @@ class Result(Dynamics):
     def residuals(self, *, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
         """Return one-step pseudo-residuals: independent and standard normal if the model is right.
 
-        There is a column for each response, NaN where it is not scored. Those of counts, labels
-        and dry days are randomised, from ``seed``.
+        There is a column for each response, NaN where it is not scored. Those of counts, labels,
+        dry days and rounded angles are randomised, from ``seed``. An angle is measured from the
+        point opposite its predicted mean direction.
         """
         return residuals.residuals(self._problem, self._draws, seed)
 
@@ -236,7 +241,7 @@ class Result(Dynamics):
             The probability of the envelope.
         threshold
             What spells lie at or below, or above. By default 0 for amounts that can be zero, and
-            else the response's median.
+            else the response's median. Angles are compared as turns from their mean direction.
 
         Returns
         -------

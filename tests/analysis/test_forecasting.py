@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import pymc_nhms as nhms
 from tests import by_hand
@@ -28,8 +29,9 @@ def test_regime_probabilities_are_the_last_filter_times_powers_of_the_matrix(pla
     np.testing.assert_allclose(ahead["regime_probability"], expected, rtol=1e-12)
     for step in range(6):
         assert_happen(ahead["regime"][:, step], expected[step, 1])
-    np.testing.assert_allclose(ahead["y_mean"], 3 * expected[:, 1], atol=0.08)
-    np.testing.assert_allclose((ahead["y"] < ahead["y_quantile"]).mean("draw")[0], [0.1, 0.9])
+    np.testing.assert_allclose(ahead["y_mean"], 3 * expected[:, 1], rtol=1e-12)
+    below = stats.norm.cdf(ahead["y_quantile"].to_numpy()[..., None], [0, 3], 2)
+    np.testing.assert_allclose((below * expected).sum(axis=2).T, [[0.1, 0.9]] * 6, rtol=1e-12)
 
 
 def test_a_posterior_averages_the_forecasts_of_its_draws(plain):
@@ -234,3 +236,14 @@ def test_the_last_known_regime_counts_and_a_future_one_does_not(plain):
     fit = hmm(plain.assign(truth=1), known="truth").at(STICKY)
     ahead = fit.forecast(data={"truth": [0]}, summary=True)
     np.testing.assert_allclose(ahead["regime_probability"][0], MOVES[1])
+
+
+def test_future_responses_alone_are_refused(plain):
+    fit = hmm(plain).at(STICKY)
+    for data in {"y": [5] * 4}, {"y": [5] * 4, "unused": 1}, plain[:4].set_axis(range(200, 204)):
+        with pytest.raises(ValueError, match=r"response\(s\) \['y'\].*given="):
+            fit.forecast(4, data=data)
+    assert fit.forecast(data={"y": [np.nan] * 4}, draws=1).sizes["time"] == 4
+    dated = plain.set_axis(pd.date_range("2020", periods=200))
+    ahead = hmm(dated[:190]).at(STICKY).forecast(data=dated[190:], draws=1)
+    assert list(ahead.indexes["time"]) == list(dated.index[190:])

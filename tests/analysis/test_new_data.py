@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import pymc_nhms as nhms
-from pymc_nhms.analysis.scoring import crps
 from tests import by_hand
 from tests.by_hand import PARAMS
 
@@ -47,9 +46,14 @@ def test_a_posterior_scores_by_the_mean_of_densities(plain):
     np.testing.assert_allclose(tested["log_score"], expected[40:])
 
 
+def distance(mean, sd):
+    """The mean absolute value of a normal variable."""
+    return stats.foldnorm.mean(np.abs(mean) / sd, scale=sd)
+
+
 def test_scores_without_feedback_have_a_closed_form(plain):
     fit = hmm(plain[:180]).at(STICKY)
-    scores = fit.backtest(plain, 3, truth="truth", draws=4000, seed=1)
+    scores = fit.backtest(plain, 3, truth="truth")
     assert len(scores) == 20 + 19 + 18
     filtered = fit.apply(plain).filtered()
     for (origin, horizon, time), row in scores.iterrows():
@@ -58,16 +62,10 @@ def test_scores_without_feedback_have_a_closed_form(plain):
         assert time == origin + horizon
         assert row["log_score"] == pytest.approx(np.log(law @ normals.pdf(y)))
         assert row["brier"] == pytest.approx(2 * (law[1] - plain["truth"][time]) ** 2)
-        assert row["y_error"] == pytest.approx(y - 3 * law[1], abs=0.15)
-        grid = np.linspace(-12, 15, 5401)
-        gaps = normals.cdf(grid[:, None]) @ law - (grid >= y)
-        assert row["y_crps"] == pytest.approx(np.trapezoid(gaps**2, grid), abs=0.15)
-
-
-def test_crps_is_the_mean_distance_less_half_that_between_draws():
-    draws, y = np.random.default_rng(0).normal(size=(6, 3)), np.array([0.0, 1, -2])
-    between = np.abs(draws[:, None] - draws).sum(axis=(0, 1)) / 30
-    np.testing.assert_allclose(crps(draws, y), np.abs(draws - y).mean(axis=0) - between / 2)
+        assert row["y_error"] == pytest.approx(y - 3 * law[1])
+        between = distance(np.subtract.outer([0, 3], [0, 3]), np.hypot.outer([1, 1.5], [1, 1.5]))
+        crps = law @ distance(y - np.array([0, 3]), np.array([1, 1.5])) - law @ between @ law / 2
+        assert row["y_crps"] == pytest.approx(crps, rel=1e-8)
 
 
 def test_scores_with_feedback_match_an_integral_over_the_step_between():

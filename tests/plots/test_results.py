@@ -5,6 +5,7 @@ from scipy.special import expit
 
 import pymc_nhms as nhms
 from pymc_nhms import plots
+from pymc_nhms.plots.style import colours
 
 
 def test_transition_curves_are_those_of_equation_10(lynx_model, lynx_published):
@@ -96,7 +97,26 @@ def test_rainfall_by_station_is_the_fitted_law(lynx_fit):
 
 def test_every_plot_takes_a_posterior(lynx_model):
     posterior = lynx_model.approximate(50, seed=0)
-    for plot in (plots.series, plots.probabilities, plots.lag_plot, plots.transitions):
-        assert plot(posterior).has_data()
-    assert plots.forecast(posterior, posterior.forecast(3)).has_data()
-    assert all(ax.has_data() for ax in plots.residuals(posterior))
+    y, path = nhms.datasets.lynx()["y"].to_numpy(), posterior.viterbi().to_numpy()
+    ax = plots.series(posterior)
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), y)
+    assert len(ax.collections[0].get_paths()) == 1 + np.count_nonzero(np.diff(path))
+
+    heights = plots.probabilities(posterior).collections[0].get_paths()[0].vertices[:, 1]
+    assert set(heights) == {0, *posterior.smoothed()[0]}
+
+    dots = plots.lag_plot(posterior).collections[-1]
+    np.testing.assert_array_equal(dots.get_offsets(), np.c_[y[:-1], y[1:]])
+    np.testing.assert_array_equal(dots.get_facecolors()[1:, :3], colours(2)[path, :3])
+
+    line = plots.transitions(posterior).lines[0]
+    coefs = posterior.params["transition_coef"].to_numpy()[0, :, 0, 1]
+    curves = expit(coefs[:, :1] + coefs[:, 1:] * line.get_xdata())
+    np.testing.assert_allclose(line.get_ydata(), curves.mean(axis=0))
+
+    draws = posterior.forecast(3)
+    median = plots.forecast(posterior, draws).lines[1].get_ydata()
+    np.testing.assert_array_equal(median, [y[-1], *draws["y"].median("draw")])
+
+    ordered = plots.residuals(posterior)[1].lines[-1].get_ydata()
+    np.testing.assert_array_equal(ordered, np.sort(posterior.residuals()["y"]))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.dist_math import i0e
+from pymc.distributions.dist_math import i0e, i1e
 from pytensor.compile.ops import wrap_py
 from pytensor.tensor import TensorVariable
 
@@ -126,6 +126,11 @@ class VonMises(Family):
     def cdf(self, predictors: Predictors, y: TensorVariable) -> tuple[Any, Any]:
         at = _from_minus_pi(y, *_polar(**self.natural(predictors)))
         return at, at
+
+    def resultant(self, predictors: Predictors) -> tuple[TensorVariable, TensorVariable]:
+        mu, kappa = _polar(**self.natural(predictors))
+        length = i1e(kappa) / i0e(kappa)
+        return length * pt.cos(mu), length * pt.sin(mu)
 
     def start(self, y: np.ndarray, weights: np.ndarray, **carried: np.ndarray) -> Guess:
         """Match scores (Hyvarinen, 2005), which takes one linear system."""

@@ -1,11 +1,13 @@
-"""A family's graphs: its log density, its distribution function and its draws."""
+"""A family's graphs: its log density, its distribution function, its mean and its draws."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.moments import mean
 from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 
@@ -30,6 +32,12 @@ class Density(Component):
     parameters: tuple[Parameter, ...]
     carried: Mapping[str, Formula] = {}
     support: Support = REAL
+
+    @property
+    def lowest(self) -> float:
+        """Zero if no response is negative, and else minus infinity."""
+        negatives = -(2.0 ** np.arange(-20, 21))
+        return -np.inf if np.any(self.support.contains(negatives)) else 0.0
 
     def distribution(self, *args: Any, **parameters: Any) -> TensorVariable:
         """Return the PyMC distribution, as ``pm.Normal.dist(...)``, for parameters by name."""
@@ -81,8 +89,25 @@ class Density(Component):
         """Return P(Y < y) and P(Y <= y), in the shape and the sense of :meth:`logp`."""
         at = pt.exp(self.elementwise(pm.logcdf, predictors, y))
         if not self.support.is_discrete:
-            return at, at
+            # Amounts that can be zero may have an atom there.
+            return at if self.lowest else pt.switch(y > 0, at, 0.0), at
         return pt.maximum(at - pt.exp(self.logp(predictors, y)), 0.0), at
+
+    def mean(self, predictors: Predictors) -> TensorVariable:
+        """Return the means. Where PyMC knows none, callers integrate :meth:`cdf`."""
+        return self.elementwise(lambda law, _: mean(law), predictors, pt.dscalar())
+
+    def resultant(self, predictors: Predictors) -> tuple[TensorVariable, TensorVariable]:
+        """Return the means of an angle's cosine and sine. Without them, callers integrate."""
+        raise NotImplementedError
+
+    def margin(self, predictors: Sequence[np.ndarray], place: int) -> tuple[Any, list[np.ndarray]]:
+        """Return the family and combined predictors (any, width, ...) of one response by itself."""
+        runs_over_responses = [parameter.dim is None for parameter in self.parameters]
+        return self, [
+            p[:, place, None] if is_own and p.shape[1] > 1 else p
+            for p, is_own in zip_longest(predictors, runs_over_responses[: len(predictors)])
+        ]
 
     def graph(self, predictors: Predictors, *data: TensorVariable) -> TensorVariable:
         """Return log densities (states, steps), from ``y`` and its mask (1, responses, steps)."""

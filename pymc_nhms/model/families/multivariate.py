@@ -144,6 +144,9 @@ class MvNormal(Normal):
         at = pt.erfc(-self._whitened(predictors, y, ~pt.isnan(y))[0] / np.sqrt(2)) / 2
         return at, at
 
+    def margin(self, predictors: Sequence[np.ndarray], place: int) -> tuple[Any, list[np.ndarray]]:
+        return Normal("y ~ 1").margin(predictors[:2], place)
+
     def draw(self, predictors: Predictors) -> TensorVariable:
         if not self.is_correlated:
             return super().draw(predictors)

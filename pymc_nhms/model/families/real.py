@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.model.families.base import Family, Guess
+from pymc_nhms.model.families.density import Predictors
 from pymc_nhms.model.families.estimates import weighted_moments
 from pymc_nhms.model.families.parameter import Parameter
 from pymc_nhms.model.links import LOG
@@ -29,6 +30,12 @@ class Normal(Family):
 
     def distribution(self, **parameters: Any) -> TensorVariable:
         return pm.Normal.dist(**parameters)
+
+    def cdf(self, predictors: Predictors, y: TensorVariable) -> tuple[Any, Any]:
+        # Three times as fast as PyMC's logcdf, and a back-test calls it on millions of values.
+        mu, sigma = self.natural(predictors).values()
+        at = pt.erfc((mu - y) * (np.sqrt(0.5) / sigma)) * 0.5
+        return at, at
 
     def start(self, y: np.ndarray, weights: np.ndarray) -> Guess:
         mean, sd = weighted_moments(y, weights)

@@ -2,6 +2,13 @@
 
 from pymc_nhms.model.generate.functions import numpy_function, transition_logits
 from pymc_nhms.model.generate.gaps import GapFilter
-from pymc_nhms.model.generate.generator import Draws, Generator
+from pymc_nhms.model.generate.generator import Draws, Generator, drawn_responses
 
-__all__ = ["Draws", "GapFilter", "Generator", "numpy_function", "transition_logits"]
+__all__ = [
+    "Draws",
+    "GapFilter",
+    "Generator",
+    "drawn_responses",
+    "numpy_function",
+    "transition_logits",
+]

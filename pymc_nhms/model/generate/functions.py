@@ -50,14 +50,18 @@ def _flat(graph: Any) -> Any:
 def numpy_function(
     component: Component,
     build: Callable[[Any, list], Any],
-    arrays: Sequence[np.ndarray],
+    arrays: Sequence[np.ndarray | tuple],
     rng: np.random.Generator | None = None,
 ) -> Callable:
     """Return the graph ``build(component, inputs)`` as a function of arrays like ``arrays``.
 
-    Their last axis may change in length, unless it is 1 here and the graph is not random.
+    Their last axis may change in length, unless it is 1 here and the graph is not random. A tuple
+    in place of an array is its shape, with None for each length that may change.
     """
-    shapes = tuple((*a.shape[:-1], 1 if a.shape[-1] == 1 and not rng else None) for a in arrays)
+    shapes = tuple(
+        a if isinstance(a, tuple) else (*a.shape[:-1], 1 if a.shape[-1] == 1 and not rng else None)
+        for a in arrays
+    )
 
     def graph() -> tuple[list, Any]:
         inputs = [pt.tensor(dtype="float64", shape=shape) for shape in shapes]

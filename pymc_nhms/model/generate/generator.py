@@ -55,7 +55,8 @@ class Draws:
         return responses
 
 
-def _draw(family: Family, predictors: list) -> object:
+def drawn_responses(family: Family, predictors: list) -> object:
+    """Return the graph of a family's draws, for :func:`numpy_function`."""
     return family.draw(predictors).astype("float64")
 
 
@@ -179,7 +180,7 @@ class Generator:
     def _emit(self, part: Part[Family], now: np.ndarray) -> None:
         family, chosen = part.component, self._chosen(part, now)
         if part not in self._samplers:
-            self._samplers[part] = numpy_function(family, _draw, chosen, self.rng)
+            self._samplers[part] = numpy_function(family, drawn_responses, chosen, self.rng)
         try:
             drawn = self._samplers[part](*chosen)
         except ValueError as error:
