@@ -19,6 +19,7 @@ from pymc_nhms.inference.bayes.mode import PosteriorClimber
 from pymc_nhms.inference.bayes.nuts import sampler_options
 from pymc_nhms.inference.climb import Climber, LogPrior
 from pymc_nhms.inference.estimate import CLIMBERS, estimate
+from pymc_nhms.inference.numbering import check_order_by
 from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.model.estimability import check_estimable
 from pymc_nhms.model.families import Family
@@ -72,6 +73,9 @@ class Model(Printable):
     priors
         PyMC distributions in the data's units, to replace the default priors, as in
         ``{"y_sigma": pm.HalfNormal.dist(2), "y_mu_coef[x]": pm.Normal.dist(0, 1)}``.
+    order_by
+        The parameter that rises with the regimes' numbers, such as "y_sigma" or "y_mu_coef[x]".
+        By default the first response's level, and its scale where levels are alike.
     """
 
     def __init__(
@@ -89,12 +93,13 @@ class Model(Printable):
         fixed: Mapping[str, Any] | None = None,
         hold_back: int | str = 0,
         priors: Mapping[str, Any] | None = None,
+        order_by: str | None = None,
     ) -> None:
         #: Everything but the data, ``fixed`` and ``priors``, as given.
         self._arguments: dict[str, Any] = {
             "regimes": regimes, "emission": emission, "transition": transition or Logit(),
             "initial": initial, "sequence": sequence, "time": time, "freq": freq, "known": known,
-            "hold_back": hold_back,
+            "hold_back": hold_back, "order_by": order_by,
         }  # fmt: skip
         if not isinstance(fixed, Mapping | None):
             raise ValueError("fixed must be a dict, such as {'y_sigma': 1}.")
@@ -106,6 +111,15 @@ class Model(Printable):
         self._fitted_table = table
         self._prior = Prior(self._problem, {} if priors is None else priors)
         self._priors = self._prior.laws
+        check_order_by(self._problem, order_by is None or self._may_renumber)
+
+    def _ordered_by(self, name: str) -> "Model":
+        """Return the same model with another ``order_by``."""
+        model, problem = copy.copy(self), self._problem
+        model._arguments = self._arguments | {"order_by": name}
+        model._problem = Problem(replace(problem.spec, order_by=name), problem.table, problem.steps)
+        check_order_by(model._problem, self._may_renumber)
+        return model
 
     def _on(self, table: Table) -> "Model":
         """Return the same model on other rows, with its transforms and levels as fitted."""
@@ -124,6 +138,10 @@ class Model(Printable):
     @property
     def _may_renumber(self) -> bool:
         return self._prior.is_exchangeable
+
+    def _renumbers(self, start: Mapping | None) -> bool:
+        """Tell whether regimes take the standard order. Only ``order_by`` overrules a start."""
+        return start is None or self._problem.spec.order_by is not None
 
     def _log_prior(self, method: str) -> LogPrior | None:
         return self._prior if method == "map" else None
@@ -149,7 +167,7 @@ class Model(Printable):
             problem,
             self._climber("map"),
             start=None if start is None else from_params(problem.spec, start),
-            renumber=start is None and self._may_renumber,
+            renumber=self._renumbers(start) and self._may_renumber,
             rng=np.random.default_rng(0),
         )
 
@@ -167,6 +185,7 @@ class Model(Printable):
         start: Mapping | None = None,
         seed: int | np.random.Generator | None = None,
         max_iter: int = DEFAULT_MAX_ITER,
+        order_by: str | None = None,
         n_jobs: int | None = None,
         progressbar: bool | None = None,
     ) -> Fit:
@@ -189,6 +208,8 @@ class Model(Printable):
             Varies the starts. Without one, every run gives the same fit.
         max_iter
             The most iterations from each start.
+        order_by
+            Replaces the model's own, and the numbering of ``start``.
         n_jobs
             The number of workers among which joblib spreads the starts. The fit is the same.
         progressbar
@@ -196,11 +217,12 @@ class Model(Printable):
         """
         self._refuse_effects("fit")
         check_estimable(self._problem)
+        model = self if order_by is None else self._ordered_by(order_by)
         search = estimate(
-            self._problem,
+            model._problem,
             self._climber(method),
             start=None if start is None else from_params(self._problem.spec, start),
-            renumber=start is None and self._may_renumber,
+            renumber=model._renumbers(start) and self._may_renumber,
             starts=None if starts is None else check_count("starts", starts),
             rng=np.random.default_rng(0 if seed is None else seed),
             max_iter=check_count("max_iter", max_iter),
@@ -208,7 +230,7 @@ class Model(Printable):
             progressbar=progressbar,
             is_checked=True,
         )
-        fit = Fit(self, search, method)
+        fit = Fit(model, search, method)
         if fit.message and not is_quiet.get():
             warnings.warn(fit.message, FitWarning, stacklevel=2)
         return fit
@@ -262,7 +284,7 @@ class Model(Printable):
         )
         check_array("The draws", options["chains"] or 4, draws, self._prior.effects.layout.size)
         modes = self._modes(self._problem, start).optima
-        idata = runs.by_nuts(self._problem, self._prior, modes, start is None, options)
+        idata = runs.by_nuts(self._problem, self._prior, modes, self._renumbers(start), options)
         return self._posterior(idata)
 
     def approximate(

@@ -22,8 +22,8 @@ from pymc_nhms.model.component import Component
 from pymc_nhms.optimise.optimum import Optimum, Search
 
 _VERDICT: dict[str, Any] = {
-    "value": float, "converged": bool, "status": str, "problem": str,
-    "starts": int,
+    "value": float, "converged": bool, "status": str, "problem": str, "starts": int,
+    "is_in_data": bool,
 }  # fmt: skip
 
 
@@ -44,6 +44,7 @@ def save(result: Result, path: str | os.PathLike) -> None:
         header["fit"] = {
             "method": result.method,
             "failed_starts": int(result.failed_starts),
+            "caution": result._search.caution,
             "optima": [{key: encode(getattr(o, key)) for key in _VERDICT} for o in optima],
         }
         groups["params"] = pack_dataset(result.params)
@@ -115,4 +116,5 @@ def _fit(model: Model, coefs: np.ndarray, saved: Mapping[str, Any]) -> Fit:
     )
     if saved["method"] != "given":
         model._climber(saved["method"])  # Refuses a method that this version lacks.
-    return Fit(model, Search(optima, int(saved["failed_starts"])), saved["method"])
+    search = Search(optima, int(saved["failed_starts"]), str(saved["caution"]))
+    return Fit(model, search, saved["method"])

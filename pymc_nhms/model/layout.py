@@ -78,10 +78,14 @@ class Layout:
         parts = self.split(coefs)
         return self.join({name: b.relabel(parts[name], order) for name, b in self.blocks.items()})
 
+    @property
+    def generic(self) -> np.ndarray:
+        """Coefficients that obey the constraints, and are otherwise all different."""
+        return self.to_coefs(np.sin(np.arange(1.0, self.n_free + 1)))
+
     def is_symmetric(self, order: np.ndarray) -> bool:
         """Tell whether the constraints stay the same when the regimes are renumbered."""
-        generic = self.to_coefs(np.sin(np.arange(1.0, self.n_free + 1)))
-        moved = self.relabel(generic, order)
+        moved = self.relabel(self.generic, order)
         return np.allclose(self.to_coefs(self.to_free(moved)), moved, rtol=1e-6, atol=1e-9)
 
     def _whiten(self) -> tuple[np.ndarray | sparse.csr_array, ...]:
@@ -119,3 +123,9 @@ class Layout:
         for rows, columns, values in pieces:
             matrix[rows, columns] = values
         return matrix
+
+
+def generating_orders(regimes: int) -> list[np.ndarray]:
+    """Return a rotation and a swap of the regimes. Every renumbering is a product of these."""
+    numbers = np.arange(regimes)
+    return [np.roll(numbers, 1), np.concatenate([numbers[1::-1], numbers[2:]])]

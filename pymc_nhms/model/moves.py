@@ -46,14 +46,18 @@ class Moves:
         self._transition_rows = spec.regimes**moves.component.order
         self.per_step = problem.skipped is not None or any(block.varies for block in moves.blocks)
 
-        self._given = np.full((len(starts), spec.states), -np.inf)
+        # Regimes older than the transition reads have left the state before any step is scored. So
+        # the initial laws leave them out, and are much quicker to find.
+        self._told = max(self._transition_rows, spec.regimes)
+        self.rules = np.where(self.rules < 0, self.rules, self.rules % self._told)
+        self._given = np.full((len(starts), self._told), -np.inf)
         self._all_given = bool((self.rules == GIVEN).all())
         self._laws = self._given if self._all_given else np.empty_like(self._given)
         self._d_given = np.empty_like(self._given)
         self._initial, block = None, spec.initial.block
         if block is None or not len(starts):
             return
-        self._places = spec.initial.places(spec.regimes, spec.states)
+        self._places = spec.initial.places(spec.regimes, self._told)
         self._law_rows = problem.law_rows[chains]
         if block.is_free:
             self._initial = Stage(problem, [block], chains, coefs, gradient)
@@ -75,15 +79,19 @@ class Moves:
         if self._initial is not None:
             self._give(self._initial)
         if not self._all_given:
-            start_laws(logits, self.starts, self.rules, self._given, self._laws)
-        return self._laws
+            start_laws(logits[: self._told], self.starts, self.rules, self._given, self._laws)
+        copies = self.states // self._told
+        return self._laws if copies == 1 else np.tile(self._laws - np.log(copies), copies)
 
     def pull_moves(self, logits: np.ndarray, d_logits: np.ndarray, d_laws: np.ndarray) -> None:
         """Add the gradient that follows from the cotangents of the two. Changes ``d_logits``."""
+        if (told := self._told) < self.states:
+            d_laws = d_laws.reshape(len(d_laws), self.states // told, told).sum(axis=1)
         if not self._all_given:
             start_laws_pullback(
-                logits, self.starts, self.rules, self._laws, d_laws, d_logits, self._d_given
-            )
+                logits[:told], self.starts, self.rules, self._laws, d_laws, d_logits[:told],
+                self._d_given,
+            )  # fmt: skip
             d_laws = self._d_given
         if self._initial is not None:
             rows, _, columns = self._initial.predictors[0].shape

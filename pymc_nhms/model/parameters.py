@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from pymc_nhms.model.blocks import NEGLIGIBLE_LOGIT, RULED_OUT_LOGIT, Block, Reported, SimplexBlock
+from pymc_nhms.model.blocks import (
+    NEGLIGIBLE_LOGIT,
+    REGIME,
+    RULED_OUT_LOGIT,
+    TO_REGIME,
+    Block,
+    Reported,
+    SimplexBlock,
+)
 
 if TYPE_CHECKING:
     from pymc_nhms.model.specification import Specification
@@ -29,6 +37,17 @@ def coordinates(spec: "Specification") -> dict[str, list]:
     groups = [block.coords for block in spec.blocks if not block.hidden]
     groups += [dict(part.component.derived_coords(part.blocks)) for part in spec.parts]
     return {dim: list(labels) for group in groups for dim, labels in group.items()}
+
+
+def by_regime(spec: "Specification", coefs: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each parameter that has one value in each regime (K,), as in ``y_mu_coef[x]``."""
+    labels, found = coordinates(spec), {}
+    for name, variable in report(spec, coefs).items():
+        if variable.dims[:1] == (REGIME,) and TO_REGIME not in variable.dims:
+            sizes = zip(variable.dims[1:], variable.values.shape[1:], strict=True)
+            names = entry_names(name, {dim: labels.get(dim, range(size)) for dim, size in sizes})
+            found |= dict(zip(names, variable.values.reshape(spec.regimes, -1).T, strict=True))
+    return found
 
 
 def to_dataset(spec: "Specification", coefs: np.ndarray, *leading: str) -> xr.Dataset:

@@ -90,7 +90,7 @@ class GivenRegimes(Segment):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.per_step, self._even = False, np.zeros((self.states, self.regimes))
-        self._laws = np.zeros_like(self._given)
+        self._laws = np.zeros((len(self.starts), self.states))
 
     def log_emission(self) -> np.ndarray:
         return super().log_emission() + (self.transition.value()[0] + math.log(self.regimes))

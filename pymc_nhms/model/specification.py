@@ -36,6 +36,8 @@ class Specification:
     emissions: tuple[Part[Family], ...]
     transition: Part[Transition]
     initial: Initial
+    #: The parameter by which the regimes are numbered, if the user chose one.
+    order_by: str | None = None
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -115,6 +117,7 @@ def specify(
     freq: Any,
     known: str | None,
     hold_back: int | str,
+    order_by: str | None,
     fixed: Mapping[str, Any],
 ) -> tuple[Specification, Table, Steps]:
     """Check a model's description against its table, and fit the formulas' transforms to it."""
@@ -155,7 +158,7 @@ def specify(
     # Only the finished blocks show which moves fixed= rules out, and that changes how chains start.
     if spec.needs.may_restart and not is_irreducible(spec.possible_moves):
         spec, table, steps = build(table, False)
-    return _identified(spec, table, steps), table, steps
+    return _identified(replace(spec, order_by=order_by), table, steps), table, steps
 
 
 def _laid_out(

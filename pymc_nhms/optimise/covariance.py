@@ -44,7 +44,10 @@ class Covariance:
         least: float = FLAT,
     ) -> Self:
         """Invert the ``information`` along ``axes``, and add directions known to be flat."""
-        information = np.nan_to_num(information + information.T, posinf=0, neginf=0) / 2
+        information = np.nan_to_num(information, posinf=0, neginf=0)
+        # Each pair has two estimates. A parameter that runs off, as a shape can, has a gradient of
+        # mere rounding, which would tie it to the others and cost them their standard errors.
+        information = np.where(abs(information) < abs(information.T), information, information.T)
         curvatures, rotation = np.linalg.eigh(information)
         directions = np.vstack([rotation.T @ axes, *known_flat])
         curvatures = np.append(curvatures, np.zeros(len(known_flat)))

@@ -140,18 +140,17 @@ class _Progress:
         for equal in filter(
             None, (judge.equal_regimes(best.coefs) for judge in self.attempts.judges)
         ):
-            if odd:
-                # Then the data have no regimes but that one.
-                return Search(ranked(optima, choose(odd)), self.failed)
-            _, *others = ranked(optima, best)
-            return Search((replace(best, converged=False, problem=equal), *others), self.failed)
+            merged = replace(best, converged=False, problem=equal)
+            optima = [merged if optimum is best else optimum for optimum in optima]
+            # If there is an odd regime, the data have none but that one.
+            return Search(ranked(optima, choose(odd) if odd else merged), self.failed)
         if odd:
             cautions.append(
                 f"A much higher optimum was set aside: {choose(odd).problem}. {ODD_VALUES}"
             )
         if self.tried > FEWEST_STARTS and self._witnesses(best) < 2:
             cautions.append(
-                f"Only one of {self.tried} starts led to this optimum, so there may be higher "
-                "ones. Try more starts=, or a model with fewer regimes or terms."
+                f"In {self.tried} starts the search came upon this optimum only once, so there may "
+                "be higher ones. Try more starts=, or a model with fewer regimes or terms."
             )
         return Search(ranked(optima, best), self.failed, " ".join(cautions))

@@ -52,6 +52,7 @@ def test_chi_square_where_it_holds(plain, null, alternative, df):
         ({"shared": ["mu", "sigma"]}, {}, "coincide"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*regimes 0 and 1 are equal:pymc_nhms.FitWarning")
 def test_chi_square_is_refused_elsewhere(plain, null, alternative, reason):
     with pytest.raises(ValueError, match=reason):
         lr_test(fitted(plain, **null), fitted(plain, **alternative), method="chi2")

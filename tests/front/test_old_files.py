@@ -13,7 +13,7 @@ FOLDER = Path(__file__).parent
 #: What each result answered just before it was saved.
 EXPECTED = {
     f"{path.parent.name}/{name}.nc": answers
-    for path in sorted(FOLDER.glob("format_*/expected*.json"))
+    for path in sorted(FOLDER.glob("format_*/expected.json"))
     for name, answers in json.loads(path.read_text(encoding="utf-8")).items()
 }
 

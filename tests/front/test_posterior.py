@@ -79,8 +79,9 @@ def test_arviz_summarises_a_forbidden_move_without_a_warning(plain):
 
 def test_chains_that_give_a_regime_to_one_outlier_say_so(plain):
     outlier = two_levels(plain.assign(y=plain["y"].mask(plain.index == 50, 50)))
-    assert outlier.fit("map").converged
-    with pytest.warns(nhms.FitWarning, match=r"In the draws regime \d has 1.\d rows"):
+    with pytest.warns(nhms.FitWarning, match=r"set aside: regime \d is an outlier, at row 50"):
+        assert outlier.fit("map").converged
+    with pytest.warns(nhms.FitWarning, match=r"regime \d is an outlier, at row 50"):
         outlier.sample(500, chains=2, **QUIET)
 
 
@@ -96,15 +97,16 @@ def test_an_approximation_that_gives_a_regime_to_one_outlier_says_so():
         )
         if posterior.smoothed().sum().min() < 1.9:
             starved.append(posterior.message)
-    assert all("for its 2 parameters" in message for message in starved)
+    assert all("is an outlier, at row 60" in message for message in starved)
     assert any(message.startswith("In the draws") for message in starved)
 
 
 @pytest.mark.parametrize("estimate", [lambda m: m.fit("map"), lambda m: m.approximate(10)])
 def test_a_collapse_under_priors_is_not_sent_back_to_priors(estimate):
     y = np.concatenate([np.zeros(50), np.random.default_rng(0).normal(5, 1, 50)])
-    with pytest.warns(nhms.FitWarning, match="scale of regime 0 runs to zero.*tighten the priors"):
+    with pytest.warns(nhms.FitWarning, match="scale of regime 0 runs to zero") as caught:
         assert not estimate(two_levels({"y": y})).converged
+    assert "method='map'" not in str(caught[0].message)
 
 
 def test_a_posterior_is_rebuilt_from_its_idata(long, posterior):

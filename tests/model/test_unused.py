@@ -191,5 +191,5 @@ def test_given_parameters_may_hold_anything_there(grouped):
 
 @pytest.mark.parametrize(("name", "count"), [("first_year", 5), ("unscored_level", 10)])
 def test_an_old_file_keeps_its_count_when_saved_again(name, count, tmp_path):
-    nhms.load(Path(__file__).parents[1] / f"front/format_2_unused/{name}.nc").save(tmp_path / "f")
+    nhms.load(Path(__file__).parents[1] / f"front/format_2/{name}.nc").save(tmp_path / "f")
     assert nhms.load(tmp_path / "f").n_params == count

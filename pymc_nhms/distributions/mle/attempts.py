@@ -21,6 +21,7 @@ from pymc_nhms.optimise.verdict import Judge
 _START_TOLERANCE = 0.02
 # One start in so many owes nothing to a guess, which may not suit the model.
 _SCATTERED = 8
+_TIED = "The regimes do not follow order_by, since the model does not treat them alike."
 
 
 @dataclass(eq=False)
@@ -75,15 +76,15 @@ class ModelAttempts(Attempts):
         move, _ = by_lbfgs(objective, centre, value, gradient @ basis, basis, tolerance, ROUND)
         return centre + basis @ move
 
-    def numbered(self, found: Search) -> Search:
-        """Return the search with its best optimum's regimes in order, if the model allows that.
+    def numbered(self, found: Search, chosen: np.ndarray | None = None) -> Search:
+        """Put the best optimum's regimes in the ``chosen`` or the standard order, if possible.
 
         The parameters of any model cannot be permuted, so they are fitted to the permuted regimes.
         """
         best, *others = found.optima
         chains = [chain.at(best.coefs) for chain in self.target.chains]
         orders = [
-            standard_order(h, best.coefs, c)
+            standard_order(h, best.coefs, c) if chosen is None else chosen
             for h, c in zip(self.target.chains, chains, strict=True)
         ]
         if best.problem or all((np.diff(order) > 0).all() for order in orders):
@@ -93,5 +94,6 @@ class ModelAttempts(Attempts):
         start = climb_surface(surface, self.frame.centre, ROUGH, self.max_iter)
         moved = start and self.climb(start.coefs, FINE)
         if moved is None or not moved.converged or abs(moved.value - best.value) > 1e-4:
-            return found
+            refusal = "" if chosen is None else _TIED
+            return replace(found, caution=f"{found.caution} {refusal}".strip())
         return replace(found, optima=(replace(best, coefs=moved.coefs, value=moved.value), *others))

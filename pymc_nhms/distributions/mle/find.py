@@ -26,6 +26,7 @@ def find_mle(
     starts: int | None = None,
     max_iter: int = 1000,
     seed: Any = 0,
+    order_by: str | None = None,
 ) -> MaximumLikelihood:
     """Maximise the likelihood of a PyMC model: its observed variables and its potentials.
 
@@ -47,6 +48,9 @@ def find_mle(
         The most iterations in each climb.
     seed : int or numpy.random.Generator
         Seeds the random starting points. The default gives the same answer on every run.
+    order_by : str, optional
+        A variable with one value for each regime, which then rises with the regimes' numbers. It
+        may be a ``pm.Deterministic``.
 
     Returns
     -------
@@ -65,6 +69,13 @@ def find_mle(
     _check_identified(target, frame, entries)
 
     regimes = max((chain.regimes for chain in target.chains), default=1)
+    if order_by is not None and (
+        len(target.chains) != 1 or entries.belong_to([order_by]).sum() != regimes
+    ):
+        raise ValueError(
+            f"order_by must name a variable with one value for each regime, in a model with one "
+            f"hidden chain, not {order_by!r}"
+        )
     most = starts or (most_starts(target.rows, len(target.origin), regimes) if start is None else 1)
     # From regimes that are all alike, a climb gets nowhere.
     is_saddle = any(chain.begins_alike for chain in target.chains)
@@ -73,7 +84,10 @@ def find_mle(
         seed=int(rng.integers(2**63)), start=None if is_saddle and start is None else target.origin,
     )  # fmt: skip
     found = best_of(attempts, may_stop=starts is None)
-    if start is None or most > 1:
+    if order_by is not None:
+        values = entries.values(found.optima[0].coefs)[entries.belong_to([order_by])]
+        found = attempts.numbered(found, np.argsort(values, kind="stable"))
+    elif start is None or most > 1:
         found = attempts.numbered(found)
     result = report(attempts, entries, found)
     if result.message:

@@ -107,7 +107,7 @@ def _build(described: Mapping[str, Any], own: Mapping[str, type]) -> Any:
         )
     (_, first), *others = decode(described["arguments"])
     component = known[name](first, **{key: value for key, value in others if value is not None})
-    component.keeps_unused = bool(described.get("keeps_unused"))
+    component.keeps_unused = bool(described["keeps_unused"])
     return component
 
 

@@ -87,10 +87,18 @@ def _keep_unused_terms(header: Header) -> None:
         part["keeps_unused"] = True
 
 
+def _no_cautions(header: Header) -> None:
+    """A search knew nothing against a sound optimum, nor where a collapse lay."""
+    if "fit" in header:
+        header["fit"]["caution"] = ""
+        for optimum in header["fit"]["optima"]:
+            optimum["is_in_data"] = False
+
+
 #: The steps that take a file from each format to the next.
 _STEPS = {
     1: [_law_from_parameters],
-    2: [_grid_from_freq, _terms_from_formulas, _keep_unused_terms],
+    2: [_grid_from_freq, _terms_from_formulas, _keep_unused_terms, _no_cautions],
 }
 
 

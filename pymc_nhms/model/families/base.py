@@ -51,8 +51,8 @@ class Family(Density):
     def __init_subclass__(cls, **options: Any) -> None:
         """Drop a parent's own formulas for its distribution from a class that has another."""
         super().__init_subclass__(**options)
-        if "distribution" in vars(cls) and cls.terms is not Density.terms:
-            for name in {"terms", "cdf", "draw"} - vars(cls).keys():
+        if "distribution" in vars(cls):
+            for name in {"terms", "cdf", "draw", "mean", "resultant"} - vars(cls).keys():
                 setattr(cls, name, getattr(Density, name))
 
     def __init__(

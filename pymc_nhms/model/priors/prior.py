@@ -15,6 +15,7 @@ from scipy import sparse
 from pymc_nhms.model.blocks import Block
 from pymc_nhms.model.compiled import interpreted
 from pymc_nhms.model.effects import Effects
+from pymc_nhms.model.layout import generating_orders
 from pymc_nhms.model.links import IDENTITY
 from pymc_nhms.model.priors.defaults import Default, default_priors, standardising
 from pymc_nhms.model.priors.laws import DIRICHLET, Law, numbers
@@ -104,9 +105,7 @@ class Prior:
     @property
     def is_exchangeable(self) -> bool:
         """Whether the prior treats all the regimes alike."""
-        regimes = np.arange(self.problem.spec.regimes)
-        swap = np.concatenate([regimes[1::-1], regimes[2:]])
-        return self.is_symmetric(np.roll(regimes, 1)) and self.is_symmetric(swap)
+        return all(map(self.is_symmetric, generating_orders(self.problem.spec.regimes)))
 
     def __call__(self, coefs: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log density and its gradient, for the model's own coefficients.
