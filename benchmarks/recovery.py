@@ -70,8 +70,7 @@ def pair(rng, k, path):
     grid = np.array(np.divmod(rng.permutation(k), int(np.ceil(np.sqrt(k)))))
     mu, sigma = 3.0 * grid + rng.normal(0, 0.4, (2, k)), rng.uniform(0.6, 1.2, (2, k))
     a, b = rng.normal(mu[:, path], sigma[:, path])
-    truth = {"a_mu": mu[0], "b_mu": mu[1], "a_sigma": sigma[0], "b_sigma": sigma[1]}
-    return {"a": a, "b": b}, nhms.Normal("a + b ~ 1"), truth
+    return {"a": a, "b": b}, nhms.Normal("a + b ~ 1"), {"mu": mu.T, "sigma": sigma.T}
 
 
 FAMILIES = [normal, student, autoregression, regression, poisson, gamma, pair]

@@ -1,4 +1,4 @@
-"""Does the default fit match the best regular optimum of 200 random starts, on public data?
+"""Does the default fit match the best regular optimum of all seeds and 200 random starts?
 
 uv run --group peers benchmarks/search.py [seeds]
 """
@@ -8,11 +8,13 @@ import warnings
 
 import numpy as np
 from statsmodels import datasets
+from statsmodels.tsa.regime_switching.tests import test_markov_autoregression as gnp
 from timing import header, row
 
 import pymc_nhms as nhms
 from pymc_nhms.inference.climb import climb
 from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.optimise.optimum import choose
 
 RANDOM_STARTS = 200
 
@@ -37,42 +39,45 @@ def cases():
     yield "German interest", german, 2, "R ~ lag(R, 1) + Dp", "~ 1"
 
 
-def best_of_random_starts(model):
+def models():
+    """Yield (name, model)."""
+    for name, data, regimes, emission, transition in cases():
+        parts = {"emission": nhms.Normal(emission), "transition": nhms.Logit(transition)}
+        yield name, nhms.Model(data, regimes=regimes, **parts)
+    amounts = nhms.HurdleGamma("newark + jfk + laguardia ~ 1")
+    yield "Raw rainfall", nhms.Model(nhms.datasets.rainfall(), regimes=3, emission=amounts)
+    output = {"y": np.array(gnp.rgnp)}
+    yield "Hamilton", nhms.presets.hamilton(output, "y", 4, regimes=3, switching_variance=True)
+
+
+def random_optima(model):
     """Scatter starts around the fit with one regime, using nothing of the default search."""
     likelihood, rng = Likelihood(model._problem), np.random.default_rng(1)
     layout, regimes = likelihood.layout, model._problem.spec.regimes
     single = nhms.Model(model._problem.table, **model._arguments | {"regimes": 1}).fit()
-    mean, sigma = list(single._problem.spec.layout.split(single._coefs).values())[:2]
-    best = -np.inf
+    centres = single._problem.spec.layout.split(single._coefs)
     for _ in range(RANDOM_STARTS):
         coefs = layout.to_coefs(rng.normal(size=layout.n_free))
-        own_mean, own_sigma, moves = layout.split(coefs).values()
-        own_mean[:] = mean + own_mean * np.exp(sigma) / next(iter(layout.blocks.values())).unit
-        own_sigma[:] = sigma + own_sigma / 2 - 0.3
-        moves[..., 0] -= 2 * (1 - np.eye(regimes))
+        for name, own in layout.split(coefs).items():
+            if name.startswith("transition"):
+                own[..., 0] -= 2 * (1 - np.eye(regimes))
+            elif layout.blocks[name].is_free:
+                own[:] = centres[name] + own * rng.choice([0.2, 0.5])
         found = climb(likelihood, coefs, tolerance=1e-3)
         if found is not None and found.status == "regular" and found.converged:
-            best = max(best, found.value)
-    return best
+            yield found
 
 
 def main(seeds):
     warnings.simplefilter("ignore", nhms.FitWarning)
-    header("Data", "Regimes", "Best of 200", "Default fit", "Seeds at least as good", "Starts")
-    for name, data, regimes, emission, transition in cases():
-        parts = {"emission": nhms.Normal(emission), "transition": nhms.Logit(transition)}
-        model = nhms.Model(data, regimes=regimes, **parts)
-        target, fits = best_of_random_starts(model), [model.fit(seed=seed) for seed in range(seeds)]
+    header("Data", "Regimes", "Best regular", "Default fit", "Seeds that reach it", "Starts")
+    for name, model in models():
+        fits = [model.fit(seed=seed) for seed in range(seeds)]
+        target = choose([*random_optima(model), *(fit._search.optima[0] for fit in fits)]).value
         good = sum(fit.loglik > target - 1e-2 for fit in fits)
         starts = np.mean([fit.optima.starts.sum() for fit in fits])
-        row(
-            name,
-            regimes,
-            f"{target:.2f}",
-            f"{fits[0].loglik:.2f}",
-            f"{good} of {seeds}",
-            f"{starts:.0f}",
-        )
+        scores = f"{target:.2f}", f"{fits[0].loglik:.2f}"
+        row(name, model._problem.spec.regimes, *scores, f"{good} of {seeds}", f"{starts:.0f}")
 
 
 if __name__ == "__main__":

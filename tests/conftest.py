@@ -5,6 +5,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pandas as pd
+import pytensor
 import pytest
 
 import pymc_nhms as nhms
@@ -13,17 +14,33 @@ matplotlib.use("agg")
 
 
 @pytest.fixture(scope="session")
-def reference():
-    """A function from a case's name to another package's fit and its table."""
-    folder = os.environ.get("NHMS_REFERENCE")
-    if not folder:
+def reference_folder():
+    if not (folder := os.environ.get("NHMS_REFERENCE")):
         pytest.skip("NHMS_REFERENCE does not name a folder of reference fits")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def reference(reference_folder):
+    """A function from a case's name to another package's fit and its table."""
 
     def load(name):
-        case = json.loads((Path(folder) / f"{name}.json").read_text())
-        return case, pd.read_csv(Path(folder) / "data" / case["data"])
+        case = json.loads((reference_folder / f"{name}.json").read_text())
+        return case, pd.read_csv(reference_folder / "data" / case["data"])
 
     return load
+
+
+@pytest.fixture(scope="session")
+def reference_table(reference_folder):
+    return lambda name: pd.read_csv(reference_folder / "data" / f"{name}.csv")
+
+
+@pytest.fixture
+def interpreted():
+    """Run graphs without compiling them, where the backend is not what is tested."""
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        yield
 
 
 @pytest.fixture(scope="session")

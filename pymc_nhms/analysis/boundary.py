@@ -9,16 +9,19 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from pymc_nhms.analysis.information import observed_covariance
-from pymc_nhms.analysis.summary import Rows, check_level, wald_summary
+from pymc_nhms.analysis.summary import FLAT, ON_THE_BOUNDARY, Rows, check_level, wald_summary
 from pymc_nhms.inference.bayes.mode import PosteriorClimber
 from pymc_nhms.model.blocks import SimplexBlock
 from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.model.moves import from_states
 from pymc_nhms.model.priors import Prior
 from pymc_nhms.model.problem import Problem
 from pymc_nhms.optimise.covariance import Covariance
 from pymc_nhms.optimise.optimum import REGULAR
 
 _MOST_STEPS, _TOLERANCE = 12, 1e-3
+# Less than this variance is left in the count of a move that is certain, or never made.
+_NO_DOUBT = 1e-2
 
 
 def with_edge_intervals(
@@ -29,17 +32,21 @@ def with_edge_intervals(
     lacking = table["lower"].isna().to_numpy() & table.index.str.startswith(f"{block.label}[")
     if block.searched or not lacking.any():
         return table
-    table = table.copy()
+    table, own = table.copy(), np.flatnonzero(table.index.str.startswith(f"{block.label}["))
+    [places] = (g.places for g in Rows(problem.spec, coefs).groups if g.variable == block.label)
+    are_logits = isinstance(block, SimplexBlock) and problem.spec.transition.component.is_linear
     if not block.is_constant:
+        if are_logits:
+            is_certain = _are_certain(problem, coefs).ravel()[places // block.index.shape[2]]
+            is_flat = table["note"].to_numpy()[own] == FLAT
+            table.loc[table.index[own[is_certain & is_flat]], "note"] = ON_THE_BOUNDARY
         if (held := _held_by_priors(problem, coefs, level)) is not None:
-            own, estimate = held[lacking], table["estimate"][lacking]
-            table.loc[lacking, "lower"] = own["lower"].mask(estimate < own["lower"], -np.inf)
-            table.loc[lacking, "upper"] = own["upper"].mask(estimate > own["upper"], np.inf)
+            (low, high), estimate = (held[end] for end in ("lower", "upper")), table["estimate"]
+            table.loc[lacking, "lower"] = low.mask(estimate < low, -np.inf)[lacking]
+            table.loc[lacking, "upper"] = high.mask(estimate > high, np.inf)[lacking]
             table.loc[lacking, "note"] += "; the interval leans on the default priors"
-    elif isinstance(block, SimplexBlock) and problem.spec.transition.component.is_linear:
-        [places] = (g.places for g in Rows(problem.spec, coefs).groups if g.variable == block.label)
-        own = np.flatnonzero(table.index.str.startswith(f"{block.label}["))
-        on_boundary = table["note"].to_numpy()[own] == "on the boundary"
+    elif are_logits:
+        on_boundary = table["note"].to_numpy()[own] == ON_THE_BOUNDARY
         own, places = own[on_boundary], places[on_boundary]
         is_zero, upper = table["estimate"].to_numpy()[own] < 0.5, np.zeros(block.index.shape[:2])
         likelihood, drop = Likelihood(problem), -np.log(check_level(level))
@@ -50,6 +57,13 @@ def with_edge_intervals(
         ends = np.c_[lower, np.where(is_zero, upper.flat[places], 1.0)]
         table.loc[table.index[own], ["lower", "upper"]] = ends
     return table
+
+
+def _are_certain(problem: Problem, coefs: np.ndarray) -> np.ndarray:
+    """Mark the moves (rows, K) that have probability 0 or 1 wherever the chain could make them."""
+    likelihood, rows = Likelihood(problem), len(problem.spec.transition.blocks[0].index)
+    likelihood.smoothed(coefs)
+    return from_states(likelihood.move_variances, rows) < _NO_DOUBT
 
 
 def _upper_limit(likelihood: Likelihood, covariance: Covariance, place: int, drop: float) -> float:

@@ -15,6 +15,7 @@ from pymc_nhms.optimise.covariance import Covariance
 
 # A probability this near 0 or 1 is on the boundary, where the normal approximation fails.
 _BOUNDARY = 1e-5
+ON_THE_BOUNDARY, FLAT = "on the boundary", "the likelihood is flat here, or not at a peak"
 
 
 @dataclass(frozen=True)
@@ -101,12 +102,10 @@ def wald_summary(
         linked = covariance.standard_errors(lambda points: rows.values(points, linked=True))
         reach = ndtri(check_level(level)) * np.array([[1], [-1]]) * linked
         lower, upper = rows.unlinked(rows.values(coefs, linked=True) + reach)
-    notes = np.where(
-        np.isnan(errors), problem or "the likelihood is flat here, or not at a peak", ""
-    )
+    notes = np.where(np.isnan(errors), problem or FLAT, "")
     is_probability = rows.marks(lambda group: group.link.name == "logit")
     on_boundary = is_probability & (np.minimum(estimate, 1 - estimate) < _BOUNDARY)
-    notes = np.where(on_boundary, "on the boundary", notes)
+    notes = np.where(on_boundary, ON_THE_BOUNDARY, notes)
     searched = {block.label for block in spec.blocks if block.searched}
     notes = np.where(rows.marks(lambda g: g.variable in searched), "found by search", notes)
     table = pd.DataFrame(

@@ -1,17 +1,9 @@
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 
 from pymc_nhms import datasets
 from pymc_nhms.distributions import MarkovSwitching
-
-
-@pytest.fixture
-def interpreted():
-    """Run graphs without compiling them, where the backend is not what is tested."""
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import pytest
 
 import pymc_nhms as nhms
 from pymc_nhms.front.posterior import Posterior
+from pymc_nhms.inference.bayes.diagnosis import verdict_on
 
 QUIET = {"seed": 0, "quiet": True, "cores": 1}
 
@@ -83,6 +84,33 @@ def test_chains_that_give_a_regime_to_one_outlier_say_so(plain):
         assert outlier.fit("map").converged
     with pytest.warns(nhms.FitWarning, match=r"regime \d is an outlier, at row 50"):
         outlier.sample(500, chains=2, **QUIET)
+
+
+def test_an_approximation_names_the_outlier_that_chains_would_find(plain):
+    outlier = two_levels(plain.assign(y=plain["y"].mask(plain.index == 50, 50)))
+    with pytest.warns(nhms.FitWarning, match=r"regime \d is an outlier, at row 50"):
+        assert not outlier.approximate(seed=0).converged
+
+
+def test_random_intercepts_do_not_hide_an_outlier():
+    rng = np.random.default_rng(0)
+    group = np.repeat(range(10), 20)
+    y = rng.normal(rng.normal(size=10)[group])
+    y[50] = 60
+    emission = nhms.Normal("y ~ 1 + (1 | g)", shared="sigma")
+    model = nhms.Model({"y": y, "g": group}, regimes=2, emission=emission)
+    with pytest.warns(nhms.FitWarning, match=r"regime \d is an outlier, at row 50"):
+        assert not model.sample(200, chains=2, tune=200, **QUIET).converged
+
+
+def test_dry_days_do_not_excuse_a_narrow_regime_in_the_draws():
+    rng = np.random.default_rng(0)
+    y = rng.gamma(2, 4, 200) * ((np.arange(200) // 50 % 2 == 1) & (rng.random(200) < 0.9))
+    y[[20, 120]] = 3.0, 3.001
+    model = nhms.Model({"y": y}, regimes=2, emission=nhms.HurdleGamma("y ~ 1"))
+    spike = {"y_mu": [3.0005, 8], "y_sigma": [5e-4, 6], "y_psi": [0.02, 0.9]}
+    draws = model.at(spike | {"transition": [[0.98, 0.02], [0.02, 0.98]]})._draws
+    assert verdict_on(model._problem, draws).problem.startswith("regime 0 is very narrow")
 
 
 @pytest.mark.slow

@@ -214,3 +214,23 @@ def test_a_spike_on_two_wet_days_of_a_dry_regime_is_a_collapse():
     start = {"y_mu": [3.05, 8], "y_sigma": [0.05, 6], "y_psi": [0.02, 0.9], "transition": 0.5}
     found = climb(Likelihood(model._problem), model.at(start)._coefs)
     assert found.problem.startswith("regime 0 is very narrow")
+
+
+@pytest.mark.parametrize("regimes", [12, 20])
+def test_many_regimes_reach_the_fit_that_starts_at_the_truth(regimes):
+    rng = np.random.default_rng(regimes)
+    path = np.cumsum((rng.random(3000) < 0.05) * rng.integers(1, regimes, 3000)) % regimes
+    model = model_of({"y": rng.normal(4.0 * path)}, regimes=regimes)
+    matrix = 0.95 * np.eye(regimes) + 0.05 / regimes
+    truth = {"y_mu": 4.0 * np.arange(regimes), "y_sigma": 1, "transition": matrix}
+    assert model.fit().loglik > model.fit(start=truth).loglik - 0.5
+
+
+def test_a_best_optimum_that_was_met_only_once_gets_a_warning(tmp_path):
+    table = dict(zip("abcde", np.random.default_rng(0).normal(size=(5, 400)), strict=True))
+    model = nhms.Model(table, regimes=5, emission=nhms.Normal("a + b + c + d + e ~ 1"))
+    with pytest.warns(nhms.FitWarning, match="In 20 starts .* only once"):
+        fit = model.fit(starts=20)
+    assert fit.converged
+    fit.save(tmp_path / "fit.nc")
+    assert nhms.load(tmp_path / "fit.nc").message == fit.message
