@@ -11,7 +11,7 @@ import peers
 from timing import header, race, row
 
 import pymc_nhms as nhms
-from pymc_nhms.model.likelihood import Likelihood
+from pymc_nhms.likelihood.likelihood import Likelihood
 
 
 def model_and_params(problem):

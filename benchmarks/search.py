@@ -12,9 +12,9 @@ from statsmodels.tsa.regime_switching.tests import test_markov_autoregression as
 from timing import header, row
 
 import pymc_nhms as nhms
-from pymc_nhms.inference.climb import climb
-from pymc_nhms.model.likelihood import Likelihood
-from pymc_nhms.optimise.optimum import choose
+from pymc_nhms.estimation.maximisation import climb
+from pymc_nhms.likelihood.likelihood import Likelihood
+from pymc_nhms.search.optimum import choose
 
 RANDOM_STARTS = 200
 

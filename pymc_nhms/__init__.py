@@ -1,29 +1,20 @@
 """Non-homogeneous Markov-switching models for PyMC."""
 
 from pymc_nhms import datasets, plots, presets, supports
-from pymc_nhms.analysis.streaming import Stream
+from pymc_nhms.comparison.lrtest import LRTest, lr_test
+from pymc_nhms.comparison.selection import select
+from pymc_nhms.comparison.side_by_side import compare, compare_estimates
+from pymc_nhms.comparison.study import simulation_study
 from pymc_nhms.distributions import (
     HiddenMarkov,
     MarkovSwitching,
     SwitchingAR,
-    find_mle,
     gaussian_kernel_transition,
     logit_transition,
     probit_transition,
     recover_regimes,
 )
-from pymc_nhms.front.bootstrap import Bootstrap
-from pymc_nhms.front.comparison import compare, compare_estimates
-from pymc_nhms.front.fit import Fit
-from pymc_nhms.front.lrtest import LRTest, lr_test
-from pymc_nhms.front.model import Model
-from pymc_nhms.front.posterior import Posterior
-from pymc_nhms.front.selection import select
-from pymc_nhms.front.storage import load
-from pymc_nhms.front.study import simulation_study
-from pymc_nhms.inference.bayes.alignment import align_regimes
-from pymc_nhms.inference.workers import InterruptedWarning
-from pymc_nhms.model.families import (
+from pymc_nhms.families import (
     Bernoulli,
     Beta,
     Binomial,
@@ -45,9 +36,18 @@ from pymc_nhms.model.families import (
     ZeroInflatedPoisson,
     links,
 )
-from pymc_nhms.model.transitions import GaussianKernel, Logit, Probit, Threshold
+from pymc_nhms.mle import MaximumLikelihood, find_mle
+from pymc_nhms.model import Model
 from pymc_nhms.ops import forward_loglik
-from pymc_nhms.optimise.optimum import FitWarning
+from pymc_nhms.prediction.streaming import Stream
+from pymc_nhms.results.bootstrap_result import Bootstrap
+from pymc_nhms.results.fit import Fit
+from pymc_nhms.results.posterior import Posterior
+from pymc_nhms.sampling.alignment import align_regimes
+from pymc_nhms.search.optimum import FitWarning
+from pymc_nhms.storage.files import load
+from pymc_nhms.transitions import GaussianKernel, Logit, Probit, Threshold
+from pymc_nhms.workers import InterruptedWarning
 
 __all__ = [
     "Bernoulli",
@@ -67,6 +67,7 @@ __all__ = [
     "LogNormal",
     "Logit",
     "MarkovSwitching",
+    "MaximumLikelihood",
     "Model",
     "MvNormal",
     "NegativeBinomial",

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 import pymc_nhms as nhms
-from pymc_nhms.front.result import Result
+from pymc_nhms.results.result import Result
 
 PARAMS = {
     "y_mu_coef": [[0.0, 0.6, -0.3, 0.5], [1.5, 0.2, 0.3, -0.5]],

@@ -1,9 +1,8 @@
 """Markov-switching distributions for any ``pm.Model``, and what goes with them."""
 
-from pymc_nhms.distributions.mle import MaximumLikelihood, find_mle
-from pymc_nhms.distributions.regimes import recover_regimes
+from pymc_nhms.distributions.recovery import recover_regimes
 from pymc_nhms.distributions.switching import HiddenMarkov, MarkovSwitching, SwitchingAR
-from pymc_nhms.distributions.transitions import (
+from pymc_nhms.distributions.transition_matrices import (
     gaussian_kernel_transition,
     logit_transition,
     probit_transition,
@@ -12,9 +11,7 @@ from pymc_nhms.distributions.transitions import (
 __all__ = [
     "HiddenMarkov",
     "MarkovSwitching",
-    "MaximumLikelihood",
     "SwitchingAR",
-    "find_mle",
     "gaussian_kernel_transition",
     "logit_transition",
     "probit_transition",

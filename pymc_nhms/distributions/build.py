@@ -10,7 +10,7 @@ from pymc.distributions.shape_utils import convert_shape
 from pytensor.graph.traversal import variable_depends_on
 from pytensor.tensor import TensorVariable
 
-from pymc_nhms.distributions import initial as laws
+from pymc_nhms.distributions import initial_option
 from pymc_nhms.distributions.arguments import (
     agree,
     as_data,
@@ -107,7 +107,7 @@ def build(
     steps = pt.as_tensor(next(iter(lengths.values()), 0)).astype("int64")
     inputs = Inputs(steps, starts, presample.astype(past.dtype), covariates, [], [])
     traced = Step(arguments, emission, as_logits(transition, "transition"), pt.zeros(regimes))
-    may_restart = laws.can_recur(traced.logits)
+    may_restart = initial_option.can_recur(traced.logits)
 
     dtype, first = None, None
     if observed is not None:
@@ -122,7 +122,9 @@ def build(
         initial = "stationary" if may_restart else np.eye(regimes)[0]
     elif name is not None and isinstance(initial, str) and initial == "estimated":
         initial = estimated_law(name, regimes)
-    first = first or laws.initial_law(initial, arguments, regimes, current_shape(starts)[0])
+    first = first or initial_option.initial_law(
+        initial, arguments, regimes, current_shape(starts)[0]
+    )
 
     # Logits may lie behind a named variable, which only the finished model's graph lets us see.
     has_matrix = original_logits(transition) is None

@@ -18,7 +18,7 @@ from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.kernels.chain import Chain
-from pymc_nhms.ops.forward import Forward
+from pymc_nhms.ops.forward_op import Forward
 
 
 def forward_nodes(model: pm.Model, variables: Sequence[Variable]) -> dict[str, Apply]:

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.distributions.graphs import require
-from pymc_nhms.distributions.initial import first_logits
+from pymc_nhms.distributions.initial_option import first_logits
 from pymc_nhms.distributions.process import Inputs, Process, Step
 from pymc_nhms.distributions.series import (
     Chains,

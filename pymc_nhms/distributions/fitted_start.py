@@ -11,12 +11,12 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.chain.start_rules import chosen_terms, fitted_starts
 from pymc_nhms.distributions.graphs import current_value, entries_read, is_distribution, is_random
-from pymc_nhms.distributions.initial import InitialLaw
+from pymc_nhms.distributions.initial_option import InitialLaw
 from pymc_nhms.distributions.process import Inputs, Step, closed_over
 from pymc_nhms.distributions.series import Rows, lagged, plan_chains, scored_rows
-from pymc_nhms.distributions.starting import chosen_terms, fitted_starts
-from pymc_nhms.kernels.starts import GIVEN, STATIONARY
+from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
 
 # Integers with no more distinct values than this are taken for labels.
 _MOST_LEVELS = 10

@@ -10,9 +10,9 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.type import discrete_dtypes
 
 from pymc_nhms.distributions.arguments import first_row
-from pymc_nhms.distributions.density import PARTLY_MISSING, has_marginals, partly_missing
+from pymc_nhms.distributions.emission_density import PARTLY_MISSING, has_marginals, partly_missing
 from pymc_nhms.distributions.graphs import current_value
-from pymc_nhms.distributions.likelihood import NO_RESTART
+from pymc_nhms.distributions.one_step_terms import NO_RESTART
 from pymc_nhms.distributions.series import Rows, has_gaps
 from pymc_nhms.distributions.support import support_of
 

@@ -11,7 +11,7 @@ from pytensor.tensor import TensorLike, TensorVariable
 from pymc_nhms.distributions.arguments import as_data, check_dates, check_same_order
 from pymc_nhms.distributions.build import build
 from pymc_nhms.distributions.graphs import current_shape
-from pymc_nhms.distributions.transitions import floored_softmax, square_logits
+from pymc_nhms.distributions.transition_matrices import floored_softmax, square_logits
 from pymc_nhms.distributions.variable import SwitchingRV
 
 

@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.type import RandomType
 
 from pymc_nhms.distributions.draws import draw, length
-from pymc_nhms.distributions.likelihood import one_step_terms
+from pymc_nhms.distributions.one_step_terms import one_step_terms
 from pymc_nhms.distributions.process import Inputs, Process
 
 NO_BATCHES = "a switching distribution is one series; stack several, and label them with sequence="

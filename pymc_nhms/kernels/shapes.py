@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymc_nhms.kernels.compiler import kernel
-from pymc_nhms.kernels.starts import GIVEN
+from pymc_nhms.kernels.first_state import GIVEN
 
 
 @kernel

@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array, lax
 from pytensor.link.jax.dispatch import jax_funcify
 
+from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
 from pymc_nhms.kernels.shapes import check_chain
-from pymc_nhms.kernels.starts import GIVEN, STATIONARY
-from pymc_nhms.ops.forward import Backward, Forward
-from pymc_nhms.ops.starts import StartLaws, StartLawsPullback
+from pymc_nhms.ops.first_state_op import StartLaws, StartLawsPullback
+from pymc_nhms.ops.forward_op import Backward, Forward
 
 
 def _normalised(logs: Array, axis: int) -> tuple[Array, Array]:

@@ -2,9 +2,9 @@
 
 from pymc_nhms.plots.checks import residuals, validation
 from pymc_nhms.plots.fan import forecast
-from pymc_nhms.plots.moves import transitions
 from pymc_nhms.plots.parameters import estimates, rainfall
 from pymc_nhms.plots.regimes import lag_plot, probabilities, series
+from pymc_nhms.plots.transitions_plot import transitions
 
 __all__ = [
     "estimates",

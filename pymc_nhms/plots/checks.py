@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pymc_nhms.front.result import Result
 from pymc_nhms.limits import check_count
 from pymc_nhms.plots import style
 from pymc_nhms.plots.regimes import checked
 from pymc_nhms.plots.timeline import Timeline, rows_of
+from pymc_nhms.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

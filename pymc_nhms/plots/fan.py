@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_nhms.analysis.responses import kind_of
-from pymc_nhms.analysis.simulation import variable_name
-from pymc_nhms.analysis.summary import check_level
-from pymc_nhms.front.result import Result
+from pymc_nhms.estimation.summary import check_level
 from pymc_nhms.limits import check_count
 from pymc_nhms.plots import style
 from pymc_nhms.plots.regimes import checked
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of
+from pymc_nhms.prediction.responses import kind_of
+from pymc_nhms.prediction.simulated_data import variable_name
+from pymc_nhms.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

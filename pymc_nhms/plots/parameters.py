@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.front.result import Result
 from pymc_nhms.plots import style
 from pymc_nhms.plots.regimes import checked
+from pymc_nhms.results.result import Result
 
 _MOST_ROWS, _LONGEST = 120, 3
 _MARKERS = "osD^vP*X"

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_nhms.analysis.responses import kind_of
-from pymc_nhms.front.result import Result
 from pymc_nhms.limits import check_count
-from pymc_nhms.model.blocks import REGIME
+from pymc_nhms.parameters.blocks import REGIME
 from pymc_nhms.plots import style
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of
+from pymc_nhms.prediction.responses import kind_of
+from pymc_nhms.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,11 +5,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from pymc_nhms.front.model import Model
+from pymc_nhms.data.formulas import lagged, quote
+from pymc_nhms.families import Normal
 from pymc_nhms.limits import MAX_TERMS, check_count
-from pymc_nhms.model.families import Normal
-from pymc_nhms.model.formulas import lagged, quote
-from pymc_nhms.model.transitions import Logit, Threshold
+from pymc_nhms.model import Model
+from pymc_nhms.transitions import Logit, Threshold
 
 
 def msar(

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pymc_nhms.front.model import Model
+from pymc_nhms.data.formulas import quote
+from pymc_nhms.families import Family, Normal, SwitchingMean
 from pymc_nhms.limits import check_count
-from pymc_nhms.model.families import Family, Normal, SwitchingMean
-from pymc_nhms.model.formulas import quote
+from pymc_nhms.model import Model
 
 
 def hamilton(

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pymc_nhms.front.model import Model
-from pymc_nhms.model.families import Rainfall
-from pymc_nhms.model.formulas import lagged, quote
-from pymc_nhms.model.transitions import GaussianKernel, Logit
+from pymc_nhms.data.formulas import lagged, quote
+from pymc_nhms.families import Rainfall
+from pymc_nhms.model import Model
+from pymc_nhms.transitions import GaussianKernel, Logit
 
 
 def rainfall(

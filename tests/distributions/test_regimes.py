@@ -8,13 +8,8 @@ import xarray as xr
 from scipy import stats
 from scipy.special import softmax
 
-from pymc_nhms.distributions import (
-    HiddenMarkov,
-    MarkovSwitching,
-    logit_transition,
-    recover_regimes,
-    regimes,
-)
+from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, logit_transition, recover_regimes
+from pymc_nhms.distributions import recovery as regimes
 from pymc_nhms.ops import chain_loglik, forward_loglik
 from tests import enumeration
 from tests.distributions.reference import all_paths, stationary, two_regimes

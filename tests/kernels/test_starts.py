@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax, softmax
 
-from pymc_nhms.kernels.starts import GIVEN, STATIONARY, start_laws, start_laws_pullback
+from pymc_nhms.kernels.first_state import GIVEN, STATIONARY, start_laws, start_laws_pullback
 
 RULES = np.array([STATIONARY, STATIONARY, GIVEN, 1, 1, STATIONARY])
 

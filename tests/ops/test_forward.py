@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from pymc_nhms.ops import forward_loglik
-from pymc_nhms.ops.forward import Backward, Forward
+from pymc_nhms.ops.forward_op import Backward, Forward
 from tests import enumeration
 
 NEVER = -np.inf

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 import pytest
 from scipy.stats import norm
 
-from pymc_nhms.kernels.starts import GIVEN, STATIONARY
+from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
 from pymc_nhms.ops import chain_loglik, forward_loglik, start_laws
 
 pytest.importorskip("jax")

@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp
 
 import pymc_nhms as nhms
 from pymc_nhms import presets
-from pymc_nhms.model import likelihood
+from pymc_nhms.likelihood import likelihood
 from tests import panels
 
 MU, AR = np.array([0.0, 3.0]), np.array([0.5, 0.2])

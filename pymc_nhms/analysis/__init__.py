@@ -1,1 +1,0 @@
-"""What is computed from parameters once they are known."""

@@ -1,0 +1,1 @@
+"""The rules of the hidden chain, on arrays, which formulas and the distributions share."""

@@ -1,0 +1,1 @@
+"""Several fits together: comparison, selection, tests and simulation studies."""

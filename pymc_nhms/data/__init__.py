@@ -1,0 +1,1 @@
+"""Users' tables and formulas, checked and turned into arrays."""

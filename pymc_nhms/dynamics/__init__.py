@@ -1,0 +1,1 @@
+"""What the transitions imply: probabilities of moves, durations and shares."""

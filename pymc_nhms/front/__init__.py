@@ -1,1 +1,0 @@
-"""Model, Fit and Posterior: thin classes that delegate to the layers above."""

@@ -1,1 +1,0 @@
-"""Finding the parameters: starting values, maximum likelihood, EM and the Bayesian methods."""

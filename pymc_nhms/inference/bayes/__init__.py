@@ -1,1 +1,0 @@
-"""The posterior: its mode, NUTS, variational EM, and the labels of the regimes in its draws."""

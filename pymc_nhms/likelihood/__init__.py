@@ -1,0 +1,1 @@
+"""A formula model's log-likelihood and its derivatives, from compiled pieces and the kernels."""

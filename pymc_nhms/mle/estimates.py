@@ -1,0 +1,143 @@
+"""A maximum of a model's likelihood, on the natural scale and with labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pymc_nhms.mle.entries import Entries
+from pymc_nhms.mle.model_attempts import ModelAttempts
+from pymc_nhms.mle.surface import ModelSurface
+from pymc_nhms.search.covariance import NUDGE, Covariance, information
+from pymc_nhms.search.optimum import (
+    COLLAPSED,
+    ODD_VALUES,
+    REGULAR,
+    THRESHOLD_LIMIT,
+    Optimum,
+    Search,
+)
+
+# A climb toward a boundary stops where about this much curvature is left.
+_FLAT = 1e-4
+# Along an axis that is one standard error long, the curvature is about 1.
+_CURVED = 0.5
+# A curvature below this is no rounding: the likelihood rises on both sides.
+_SADDLE = -1e-2
+# An entry is on a boundary once it moves this much less than it does in the middle.
+_STILL = 1e-4
+
+_BOUNDARY, _NO_PEAK, _HELD = "on the boundary", "the likelihood is flat here", "not identified"
+_ADVICE = {
+    REGULAR: "Go on from its params with start=, or try another start or fewer regimes",
+    COLLAPSED: "It has collapsed: try fewer regimes, a shared scale, heavier tails or more starts=",
+    THRESHOLD_LIMIT: (
+        "The regime is a threshold of its inputs: use nhms.Threshold, or pm.find_MAP and a prior"
+    ),
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MaximumLikelihood:
+    """The result of :func:`find_mle`.
+
+    Attributes
+    ----------
+    params : xarray.Dataset
+        Estimates on their natural scales.
+    se : xarray.Dataset
+        Their standard errors, from the observed information.
+    loglik : float
+        The log-likelihood there.
+    n_params : int
+        The number of free values that affect the likelihood.
+    converged : bool
+        Whether the search ended at a regular maximum.
+    message : str
+        What is wrong with the maximum or in doubt, if anything.
+    optima : pandas.DataFrame
+        The distinct maxima met, this one first: ``loglik``, ``starts`` and ``status``.
+    failed_starts : int
+        The number of starts at which the likelihood was zero.
+    """
+
+    params: xr.Dataset
+    se: xr.Dataset
+    loglik: float
+    n_params: int
+    converged: bool
+    message: str
+    optima: pd.DataFrame
+    failed_starts: int
+    _table: pd.DataFrame
+
+    def summary(self) -> pd.DataFrame:
+        """Return ``estimate`` and ``se`` for each entry, and a ``note`` on any missing ``se``."""
+        return self._table.copy()
+
+    def __repr__(self) -> str:
+        status = ": ".join(
+            filter(None, ["not " * (not self.converged) + "converged", self.message])
+        )
+        return f"loglik {self.loglik:.4f}, {self.n_params} parameters, {status}\n{self._table}"
+
+
+@np.errstate(all="ignore")  # a failed climb can end anywhere
+def report(attempts: ModelAttempts, entries: Entries, found: Search) -> MaximumLikelihood:
+    """Label the chosen optimum, with its standard errors and what is wrong with it."""
+    best, estimates = found.optima[0], entries.values(found.optima[0].coefs)
+    message = _advised(best)
+    errors, notes = np.full(len(estimates), np.nan), np.full(len(estimates), "not converged")
+    if not message:
+        errors, notes, message = _standard_errors(attempts, entries, best.coefs)
+    table = pd.DataFrame({"estimate": estimates, "se": errors}, entries.labels)
+    optima = pd.DataFrame(
+        [(o.value, o.starts, o.label) for o in found.optima], columns=["loglik", "starts", "status"]
+    )
+    return MaximumLikelihood(
+        entries.dataset(estimates), entries.dataset(errors), best.value,
+        attempts.frame.basis.shape[1], not message, message or found.caution, optima,
+        found.failed_starts, table.assign(note=notes) if (notes != "").any() else table,
+    )  # fmt: skip
+
+
+def _advised(optimum: Optimum) -> str:
+    advice = ODD_VALUES if optimum.is_in_data else _ADVICE[optimum.status]
+    return optimum.problem and f"{optimum.problem}. {advice}"
+
+
+def _standard_errors(
+    attempts: ModelAttempts, entries: Entries, point: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return them, a note on each that is missing, and what the curvature shows to be wrong."""
+    surface, frame = attempts.surface, attempts.frame
+    axes = (frame.basis * surface.sizes(point, *surface.evaluate(point))).T
+    curvature = np.nan_to_num(information(lambda at: surface.evaluate(at)[1], point, axes))
+    errors = Covariance.of(point, axes, curvature, [], _FLAT).standard_errors(entries.many)
+    usual = entries.movement(frame.centre, NUDGE * frame.basis.T)
+    is_edge = entries.movement(point, NUDGE * frame.basis.T) < _STILL * usual
+    is_held = entries.are_moved(point, np.array(frame.held), frame.basis.T)
+    notes = np.select([is_held, ~np.isnan(errors), is_edge], [_HELD, "", _BOUNDARY], _NO_PEAK)
+    errors[is_held] = np.nan
+    if len(loose := _on_a_ridge(attempts, entries, point, notes == _NO_PEAK)):
+        return errors, notes, f"the data cannot tell {', '.join(loose[:8])} apart"
+    is_curved = np.abs(curvature.diagonal()) > _CURVED
+    if np.linalg.eigvalsh(curvature[np.ix_(is_curved, is_curved)]).min(initial=0) < _SADDLE:
+        return errors, notes, "it stopped at a saddle. Pass another start=, or more starts="
+    return errors, notes, ""
+
+
+def _on_a_ridge(
+    attempts: ModelAttempts, entries: Entries, point: np.ndarray, is_flat: np.ndarray
+) -> pd.Index:
+    """Return the flat entries of densities that would be sharp if the others were held.
+
+    The rest have ceased to matter, as the amounts of a regime that is always dry have. So have the
+    logits of a move that never happens. That leaves the fit sound.
+    """
+    if not (is_flat := is_flat & entries.belong_to(attempts.target.emitting)).any():
+        return entries.labels[:0]
+    alone = ModelSurface(attempts.loglik, attempts.frame.own_parts, attempts.target.rows)
+    sharp = alone.basis.T[alone.sizes(point, *alone.evaluate(point)) < _CURVED]
+    return entries.labels[is_flat & entries.are_moved(point, sharp, alone.basis.T)]

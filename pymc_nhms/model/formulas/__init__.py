@@ -1,6 +1,0 @@
-"""Formulas: formulaic parses them and supplies contrasts and splines; no text is ever executed."""
-
-from pymc_nhms.model.formulas.design import Design
-from pymc_nhms.model.formulas.parsing import INTERCEPT, Formula, lagged, parse_formula, quote, spelt
-
-__all__ = ["INTERCEPT", "Design", "Formula", "lagged", "parse_formula", "quote", "spelt"]

@@ -1,0 +1,95 @@
+"""The scores of the forecasts from some origins of a back-test."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pymc_nhms.data.tables.editing import take_rows
+from pymc_nhms.estimation.estimate import estimate
+from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.prediction.forecasting import predicted_laws
+from pymc_nhms.prediction.predictive import Outlook, Paths, is_known
+from pymc_nhms.prediction.responses import measured
+from pymc_nhms.prediction.simulated_data import thinning
+from pymc_nhms.prediction.windows import windows
+from pymc_nhms.search.optimum import COLLAPSED
+from pymc_nhms.simulation import Generator
+from pymc_nhms.specification.problem import Problem
+
+STEPS_AT_ONCE = 250_000
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """The first row and length of some forecasts. A refit sees rounds up to ``cutoff``."""
+
+    first: np.ndarray
+    lengths: np.ndarray
+    cutoff: int
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What all the origins share. ``rounds`` counts the new times, and is 0 on the fitted rows."""
+
+    whole: Problem
+    rounds: np.ndarray
+    coefs: np.ndarray
+    climber: Climber | None
+    draws: int
+    truth: str | None
+
+    def __call__(self, piece: Piece) -> Iterator[pd.DataFrame]:
+        refitted = self._refitted(piece) if piece.cutoff else self.coefs
+        coefs = self.coefs if refitted is None else refitted
+        laws = predicted_laws(self.whole, piece.first, coefs)
+        size = max(STEPS_AT_ONCE // (max(self.draws, len(coefs)) * piece.lengths.max()), 1)
+        parts = [slice(first, first + size) for first in range(0, len(piece.first), size)]
+        scores = pd.concat(
+            self._scores(piece.first[p], piece.lengths[p], coefs, laws[:, p], piece.rng)
+            for p in parts
+        )
+        yield scores if self.climber is None else scores.assign(refit_collapsed=refitted is None)
+
+    def _refitted(self, piece: Piece) -> np.ndarray | None:
+        """Return the estimate from the rows up to the cutoff, or None if it collapses."""
+        assert self.climber is not None
+        rows = np.flatnonzero(self.rounds <= piece.cutoff)
+        seen = Problem(self.whole.spec, take_rows(self.whole.table, rows))
+        found = estimate(seen, self.climber, start=self.coefs[0], renumber=False, rng=piece.rng)
+        best = found.optima[0]
+        return None if best.status == COLLAPSED else best.coefs[None]
+
+    def _scores(
+        self,
+        first: np.ndarray,
+        lengths: np.ndarray,
+        coefs: np.ndarray,
+        laws: np.ndarray,
+        rng: np.random.Generator,
+    ) -> pd.DataFrame:
+        spec, table = self.whole.spec, self.whole.table
+        (window, rows), paths = windows(spec, table, first, lengths), None
+        if not is_known(window, spec.needs.emission_inputs).all():
+            picks = thinning(coefs, self.draws, rng)
+            generator = Generator(window, coefs[picks], self.draws, rng)
+            paths = Paths(generator.predictors, laws[picks], generator.run(laws[picks]))
+        outlook = Outlook(window, coefs, laws, paths)
+        has_response = table.has_any(spec.needs.responses)[rows]
+        columns = {"log_score": np.where(has_response, outlook.log_scores(), np.nan)}
+        for family, (values, observed) in zip(spec.needs.families, window.responses, strict=True):
+            for name, y, is_seen in zip(family.responses, values[0], observed[0], strict=True):
+                if name in measured(self.whole):
+                    scores = np.full((2, len(rows)), np.nan)
+                    for steps, mixture in outlook.mixtures(name, is_seen):
+                        scores[:, steps] = mixture.error(y[steps]), mixture.crps(y[steps])
+                    columns[f"{name}_error"], columns[f"{name}_crps"] = scores
+        if self.truth is not None:
+            truth = table.columns[self.truth][rows]
+            misses = outlook.regime_probabilities() - (truth == np.arange(spec.regimes)[:, None])
+            columns["brier"] = np.where(np.isnan(truth), np.nan, (misses**2).sum(axis=0))
+        origins = np.repeat(first - 1, lengths)
+        return pd.DataFrame(columns, pd.MultiIndex.from_arrays([origins, rows]))

@@ -1,0 +1,1 @@
+"""The posterior: NUTS, variational EM, the regimes' labels, and what ArviZ reads."""

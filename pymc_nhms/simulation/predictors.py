@@ -1,0 +1,100 @@
+"""Predictors on some steps of every draw, from the responses that each has drawn so far."""
+
+from functools import partial
+
+import numpy as np
+
+from pymc_nhms.data.formulas import Design
+from pymc_nhms.data.tables import Column
+from pymc_nhms.parameters.blocks import Block
+from pymc_nhms.specification.problem import Problem
+
+
+class Predictors:
+    """Holds each response's ``history`` (draws, table rows), which starts as the table's.
+
+    Arrays hold every draw's copy of some steps along their last axis, draw by draw.
+    """
+
+    def __init__(self, problem: Problem, coefs: np.ndarray, draws: int) -> None:
+        self.problem, self.draws = problem, draws
+        self.coefs = problem.spec.layout.split(coefs)
+        self.history: dict[str, np.ndarray] = {}
+        self.families = {}
+        for family in problem.spec.needs.families:
+            for name, y in zip(family.responses, family.read(problem.table), strict=True):
+                self.history[name], self.families[name] = np.tile(y, (draws, 1)), family
+        designs = [block.design for block in problem.spec.blocks if block.design is not None]
+        #: The factors of each design that read a response.
+        self.fed = {
+            design: [e for e in design.encoders.values() if self._reads_response(e.inputs)]
+            for design in designs
+        }
+        inputs = frozenset().union(*(design.inputs for design in designs))
+        #: The longest lag of a response.
+        self.depth = max((lag for name, lag in inputs if name in self.history), default=0)
+        self._given: dict[Design, np.ndarray | None] = {}
+
+    def _reads_response(self, inputs: frozenset[tuple[str, int]]) -> bool:
+        return any(name in self.history for name, _ in inputs)
+
+    def given(self, design: Design) -> np.ndarray | None:
+        """Return the product (terms, T) of the factors that read no response; None if all do."""
+        if design not in self._given:
+            others = [e for e in design.encoders.values() if e not in self.fed[design]]
+            self._given[design] = self._product(design, others) if others else None
+        return self._given[design]
+
+    def _product(self, design: Design, encoders: list) -> np.ndarray:
+        table, rows = self.problem.table, self.problem.steps.rows
+        usable = table.has(frozenset().union(*(encoder.inputs for encoder in encoders)))[rows]
+        # Steps that lack an input are not drawn, so any real row can stand in for them.
+        rows = rows if usable.all() else np.where(usable, rows, rows[usable.argmax()])
+        return design.evaluate(partial(table.lagged, rows=rows), len(rows), encoders)
+
+    def at(self, blocks: tuple[Block, ...], steps: np.ndarray) -> list[np.ndarray]:
+        """Return each block's predictor (rows, width, draws x steps), or one column for all."""
+        predictors, matrices = [], {}
+        for block in blocks:
+            coefs, design = self.coefs[block.name], block.design
+            if design is None or design.is_constant:
+                values = coefs[..., 0].transpose(1, 2, 0)
+                predictors.append(values if len(coefs) == 1 else values.repeat(len(steps), axis=2))
+                continue
+            if design not in matrices:
+                matrices[design] = self._matrix(design, steps)
+            if len(coefs) == 1:
+                predictors.append(coefs[0] @ matrices[design])
+            else:
+                by_draw = matrices[design].reshape(-1, self.draws, len(steps))
+                product = np.einsum("drwq,qds->rwds", coefs, by_draw)
+                predictors.append(product.reshape(*coefs.shape[1:3], -1))
+        return predictors
+
+    def _matrix(self, design: Design, steps: np.ndarray) -> np.ndarray:
+        given, fed = self.given(design), self.fed[design]
+        if given is not None:
+            given = np.tile(given.take(steps, axis=1), self.draws)
+            if not fed:
+                return given
+        source = partial(self._lagged, rows=self.problem.steps.rows[steps])
+        matrix = design.evaluate(source, self.draws * len(steps), fed)
+        return matrix if given is None else np.multiply(matrix, given, out=matrix)
+
+    def _lagged(self, name: str, lag: int, rows: np.ndarray) -> Column:
+        column = self.problem.table.columns[name]
+        if name not in self.history:
+            return column[np.tile(rows - lag, self.draws)]
+        drawn = self.history[name].take(rows - lag, axis=1).ravel()
+        return self.families[name].as_column(drawn, column)
+
+
+def select(predictor: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Return each column's own row of a predictor (rows, width, n or 1), as (width, n)."""
+    count, _, columns = predictor.shape
+    # Wrapping takes a state to its latest regimes, which are all that a row depends on.
+    rows = states if states.max() < count else states % count
+    if columns == 1:
+        return predictor[:, :, 0].T.take(rows, axis=1)
+    by_width = predictor.transpose(1, 0, 2).reshape(-1, count * columns)
+    return by_width.take(rows * columns + np.arange(columns), axis=1)

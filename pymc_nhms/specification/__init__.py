@@ -1,0 +1,1 @@
+"""A model's parts laid out on a table: its steps, initial distribution and parameters."""

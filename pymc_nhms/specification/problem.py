@@ -1,0 +1,136 @@
+"""A model together with one table, as the arrays that its likelihood reads."""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pymc_nhms.components.component import Part
+from pymc_nhms.data.formulas import Design
+from pymc_nhms.data.tables import Table
+from pymc_nhms.data.tables.columns import text_for_numbers
+from pymc_nhms.kernels.first_state import GIVEN
+from pymc_nhms.parameters.blocks import Block
+from pymc_nhms.specification.initial_distribution import held_states
+from pymc_nhms.specification.specification import Specification, checked_steps
+from pymc_nhms.specification.steps import Steps
+
+
+class Problem:
+    """The data of a :class:`Specification`, with one column for each of the T steps.
+
+    Values that are missing or unused hold a copy of a real one, so that nothing computed is NaN.
+
+    Attributes
+    ----------
+    rules : (chains,) integers
+        How each chain starts, as in :mod:`pymc_nhms.kernels.first_state`.
+    law_rows : (chains,) integers
+        The row of the initial law's block that each chain would start from.
+    responses
+        For each family, ``y`` and ``observed``, both (1, responses, T).
+    evidence : (regimes, T) or None
+        Log weights that rule out all but the known regimes.
+    """
+
+    def __init__(self, spec: Specification, table: Table, steps: Steps | None = None) -> None:
+        self.spec, self.table = spec, table
+        self.steps = checked_steps(table, spec.needs) if steps is None else steps
+        self.start_as(self.steps.restarts(table))
+        self._matrices: dict[Design, np.ndarray] = {}
+
+    def start_as(self, is_restart: np.ndarray) -> None:
+        """Give each chain the initial law of a sequence or, where marked, of a restart."""
+        spec, initial = self.spec, self.spec.initial
+        rules, held = initial.rules(is_restart), held_states(spec.regimes, spec.states)
+        self.rules = np.where(rules < 0, rules, held[np.maximum(rules, 0)])
+        self.law_rows = is_restart * (0 if initial.block is None else len(initial.block.index) - 1)
+
+    @property
+    def n_obs(self) -> int:
+        """The number of scored rows."""
+        return int(self.steps.scored.sum())
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels of the steps that are shown."""
+        return self.table.labels(self.shown(self.steps.rows))
+
+    def shown(self, values: np.ndarray) -> np.ndarray:
+        """Return the columns of ``values`` (..., T) that :attr:`index` labels."""
+        return values[..., self.steps.shown] if self.spec.needs.memory else values
+
+    @cached_property
+    def skipped(self) -> np.ndarray | None:
+        """How many steps of a long hole come unseen before each step (T,); None if none do."""
+        skipped = None if self.table.skipped is None else self.table.skipped[self.steps.rows]
+        return skipped if skipped is not None and skipped.any() else None
+
+    @cached_property
+    def responses(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        pairs = []
+        for part, ready in zip(self.spec.emissions, self.steps.ready, strict=True):
+            y = np.take(part.component.read(self.table), self.steps.rows, axis=1)
+            observed = ~np.isnan(y) & ready
+            filler = np.nan_to_num(y[np.arange(len(y)), observed.argmax(axis=1)], nan=0.5)
+            pairs.append((np.where(observed, y, filler[:, None])[None], observed[None]))
+        return pairs
+
+    @cached_property
+    def shows_spread(self) -> list[np.ndarray] | None:
+        """For each family, which values (responses, T) tell of a width; None if all scored do."""
+        pairs = zip(self.spec.emissions, self.responses, strict=True)
+        marks = [(observed & part.component.shows_spread(y))[0] for part, (y, observed) in pairs]
+        return None if all((own == self.steps.scored).all() for own in marks) else marks
+
+    @cached_property
+    def suited(self) -> dict[Part, Part]:
+        """Each emission, in the fastest form that these responses allow."""
+        pairs = zip(self.spec.emissions, self.responses, strict=True)
+        return {part: replace(part, component=part.component.suited_to(*y)) for part, y in pairs}
+
+    @cached_property
+    def evidence(self) -> np.ndarray | None:
+        name = self.spec.columns.known
+        if name is None:
+            return None
+        column, regimes = self.table.columns[name], np.arange(self.spec.regimes)
+        if isinstance(column, pd.Categorical):
+            raise text_for_numbers(name, column)
+        wrong = ~np.isnan(column) & ~np.isin(column, regimes)
+        if wrong.any():
+            raise ValueError(
+                f"Column {name!r} is {column[wrong.argmax()]:g} at "
+                f"{self.table.describe_row(int(wrong.argmax()))}. Known regimes run from 0 to "
+                f"{regimes[-1]}; leave the others missing."
+            )
+        known = column[self.steps.rows]
+        return np.where(np.isnan(known) | (known == regimes[:, None]), 0.0, -np.inf)
+
+    def without(self, regime: int) -> "Problem":
+        """Return the problem in which the chain is known never to be in ``regime``."""
+        problem, shape = copy.copy(self), (self.spec.regimes, len(self.steps))
+        problem.evidence = np.zeros(shape) + (0.0 if self.evidence is None else self.evidence)
+        problem.evidence[regime] = -np.inf
+        return problem
+
+    def matrix(self, block: Block) -> np.ndarray | None:
+        """Return a varying block's design (terms, T), or (terms, chains) for the initial law's."""
+        design = block.design
+        if design is None or not block.varies:
+            return None
+        if design not in self._matrices:
+            rows = self.steps.rows
+            usable = self.table.has(design.inputs)[rows]
+            if block is self.spec.initial.block:
+                rows, usable = rows[self.steps.starts], self.rules == GIVEN
+            elif block not in self.spec.transition.blocks:
+                usable &= self.steps.shown
+            if usable.any():
+                matrix = design.matrix(self.table, np.where(usable, rows, rows[usable.argmax()]))
+            else:
+                matrix = np.repeat(design.centre[:, None], len(rows), axis=1)
+            self._matrices[design] = matrix
+        return self._matrices[design]

@@ -1,0 +1,154 @@
+"""Which rows of a table are steps of the hidden chain, which are scored, and where chains start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_nhms.data.tables.table import Table, latest_marked
+from pymc_nhms.families import Family
+
+type Inputs = frozenset[tuple[str, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Needs:
+    """What a step must have: ``first`` is for a chain's first row, ``later`` for the others.
+
+    Rows are only conditioned on if they lie within ``hold_back`` of a sequence's start, or lack
+    one of ``held``. A chain that cannot return to every regime may not restart.
+    """
+
+    families: Sequence[Family]
+    first: Inputs
+    later: Inputs
+    hold_back: int
+    held: Inputs = frozenset()
+    may_restart: bool = True
+
+    @property
+    def responses(self) -> list[str]:
+        """The responses of all the families."""
+        return [name for family in self.families for name in family.responses]
+
+    @property
+    def memory(self) -> int:
+        """How many steps a chain runs before it can score one."""
+        return max(family.memory for family in self.families)
+
+    @property
+    def emission_inputs(self) -> Inputs:
+        """What the families read."""
+        return frozenset().union(*(family.inputs for family in self.families))
+
+    @property
+    def step_inputs(self) -> Inputs:
+        """What a step needs in order to be drawn, unless it is a chain's first."""
+        return self.later | self.emission_inputs
+
+    @property
+    def inputs(self) -> Inputs:
+        """What any step reads."""
+        return self.first | self.step_inputs
+
+    @property
+    def depth(self) -> int:
+        """How many earlier rows a step can read, those that fill a chain's memory included."""
+        moves = max((lag for _, lag in self.first | self.later), default=0) + self.memory
+        return max([moves, *(lag for _, lag in self.step_inputs | self.held)])
+
+    @property
+    def response_lags(self) -> Inputs:
+        """The lagged responses that the emissions read."""
+        return self.feedback(self.emission_inputs)
+
+    def feedback(self, inputs: Inputs) -> Inputs:
+        """Return those of ``inputs`` that are lagged responses."""
+        responses = self.responses
+        return frozenset(pair for pair in inputs if pair[0] in responses)
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The T steps of a table, as chains laid end to end.
+
+    ``rows`` (T,) are their table rows and ``starts`` the steps where a chain begins. ``shown``
+    leaves out the steps that only fill a chain's memory. ``ready`` (families, T) marks where each
+    family has its inputs, and ``scored`` where one of them also has a response.
+    """
+
+    rows: np.ndarray
+    starts: np.ndarray
+    shown: np.ndarray
+    ready: np.ndarray
+    scored: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The number of steps in each chain."""
+        return np.diff(self.starts, append=len(self))
+
+    def restarts(self, table: Table) -> np.ndarray:
+        """Mark the chains that follow a gap, rather than begin a sequence."""
+        first_rows = self.rows[self.starts]
+        return np.diff(first_rows - table.positions[first_rows], prepend=-1) == 0
+
+
+def plan_steps(table: Table, needs: Needs) -> Steps:
+    """Split each sequence into chains. Nothing is filled in: a missing input ends a chain."""
+    rows = np.arange(len(table))
+    ready = np.array([table.has(family.inputs) for family in needs.families])
+    answered = np.array([table.has_any(family.responses) for family in needs.families])
+    usable = table.has(needs.response_lags | needs.held) & (table.positions >= needs.hold_back)
+    moves = table.has(needs.later) & (table.positions > 0)
+
+    # A chain's first scored row comes ``memory`` moves after its first row.
+    can_begin = np.roll(table.has(needs.first), needs.memory) & (table.positions >= needs.memory)
+    can_begin &= usable & ready.any(axis=0) & (rows - latest_marked(~moves) >= needs.memory)
+    # Rows without the transition's inputs are conditioned on, all but the last of a run.
+    is_last = np.append(table.positions[1:] == 0, True)
+    can_begin &= table.has(needs.later) | np.roll(moves, -1) | is_last
+    # Where it may not restart, the chain moves on through rows that it cannot score.
+    run_start = latest_marked(~(usable & moves) if needs.may_restart else ~moves)
+    ready &= usable
+    shown = latest_marked(can_begin) >= run_start
+    begins = shown & ((run_start == rows) | ~np.roll(shown, 1))
+
+    scored = shown & (ready & answered).any(axis=0)
+    chain = np.cumsum(begins)
+    shown &= np.isin(chain, chain[scored])
+    shown_rows = np.flatnonzero(shown)
+    begins_at = np.flatnonzero(begins[shown_rows])
+    lead_in = shown_rows[begins_at, None] - np.arange(needs.memory, 0, -1)
+    places = np.repeat(begins_at, needs.memory)
+    step_rows = np.insert(shown_rows, places, lead_in.ravel())
+    is_shown = np.insert(np.ones(len(shown_rows), bool), places, False)
+    return Steps(
+        step_rows,
+        begins_at + needs.memory * np.arange(len(begins_at)),
+        is_shown,
+        ready[:, step_rows] & is_shown,
+        scored[step_rows] & is_shown,
+    )
+
+
+def count_unscored(table: Table, needs: Needs, steps: Steps) -> dict[str, int]:
+    """Count the rows that are not scored, each under the first cause that applies."""
+    inputs = needs.inputs | needs.held
+    presample = max([needs.hold_back, needs.memory, *(lag for _, lag in inputs)])
+    causes = {
+        "conditioned on": table.positions < presample,
+        "missing response": ~table.has_any(needs.responses),
+        "missing lag": ~table.has(needs.feedback(inputs)),
+        "missing covariate": np.ones(len(table), bool),
+    }
+    left = np.ones(len(table), bool)
+    left[steps.rows[steps.scored]] = False
+    counts = {}
+    for cause, applies in causes.items():
+        counts[cause] = int((left & applies).sum())
+        left &= ~applies
+    return {cause: count for cause, count in counts.items() if count}

@@ -1,0 +1,1 @@
+"""Saved files: their container, arrays, model description and migrations."""
