@@ -32,7 +32,7 @@ def regression(data, regimes, formula, transition="~ 1", shared=()):
         }
         return nhms.Model(data, regimes=regimes, **parts)
 
-    problem = own()._problem
+    problem = own().definition.problem
     x, z = (problem.matrix(part.blocks[0]) for part in problem.spec.parts)
     options = {
         "exog": x.T,

@@ -32,8 +32,8 @@ def model_and_params(problem):
 
 
 def ours(model, params):
-    likelihood = Likelihood(model._problem)
-    free = likelihood.layout.to_free(model.at(params)._coefs)
+    likelihood = Likelihood(model.definition.problem)
+    free = likelihood.layout.to_free(model.at(params).coefs)
     return lambda: likelihood(free)
 
 

@@ -52,10 +52,12 @@ def models():
 
 def random_optima(model):
     """Scatter starts around the fit with one regime, using nothing of the default search."""
-    likelihood, rng = Likelihood(model._problem), np.random.default_rng(1)
-    layout, regimes = likelihood.layout, model._problem.spec.regimes
-    single = nhms.Model(model._problem.table, **model._arguments | {"regimes": 1}).fit()
-    centres = single._problem.spec.layout.split(single._coefs)
+    likelihood, rng = Likelihood(model.definition.problem), np.random.default_rng(1)
+    layout, regimes = likelihood.layout, model.definition.problem.spec.regimes
+    single = nhms.Model(
+        model.definition.problem.table, **model.definition.arguments | {"regimes": 1}
+    ).fit()
+    centres = single.problem.spec.layout.split(single.coefs)
     for _ in range(RANDOM_STARTS):
         coefs = layout.to_coefs(rng.normal(size=layout.n_free))
         for name, own in layout.split(coefs).items():
@@ -77,7 +79,13 @@ def main(seeds):
         good = sum(fit.loglik > target - 1e-2 for fit in fits)
         starts = np.mean([fit.optima.starts.sum() for fit in fits])
         scores = f"{target:.2f}", f"{fits[0].loglik:.2f}"
-        row(name, model._problem.spec.regimes, *scores, f"{good} of {seeds}", f"{starts:.0f}")
+        row(
+            name,
+            model.definition.problem.spec.regimes,
+            *scores,
+            f"{good} of {seeds}",
+            f"{starts:.0f}",
+        )
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ from pymc_nhms.families import (
     ZeroInflatedPoisson,
     links,
 )
+from pymc_nhms.loading import load
 from pymc_nhms.mle import MaximumLikelihood, find_mle
 from pymc_nhms.model import Model
 from pymc_nhms.ops import forward_loglik
@@ -45,7 +46,6 @@ from pymc_nhms.results.fit import Fit
 from pymc_nhms.results.posterior import Posterior
 from pymc_nhms.sampling.alignment import align_regimes
 from pymc_nhms.search.optimum import FitWarning
-from pymc_nhms.storage.files import load
 from pymc_nhms.transitions import GaussianKernel, Logit, Probit, Threshold
 from pymc_nhms.workers import InterruptedWarning
 

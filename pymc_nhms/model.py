@@ -1,20 +1,15 @@
 """The formula interface."""
 
-import copy
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_nhms.data.tables import Table
-from pymc_nhms.estimation.estimate import CLIMBERS, estimate
-from pymc_nhms.estimation.maximisation import Climber, LogPrior
+from pymc_nhms.definition import Definition, ModelBase
 from pymc_nhms.estimation.numbering import check_order_by
-from pymc_nhms.estimation.posterior_mode import PosteriorClimber
 from pymc_nhms.families import Family
 from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.priors import Prior
@@ -25,18 +20,16 @@ from pymc_nhms.sampling import samplers
 from pymc_nhms.sampling.nuts import sampler_options
 from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER
 from pymc_nhms.search.optimum import FitWarning, Optimum, Search
-from pymc_nhms.specification.estimability import check_estimable
-from pymc_nhms.specification.initial_distribution import stationary_default
 from pymc_nhms.specification.named_parameters import from_params
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.specification import specify
 from pymc_nhms.threads import is_quiet
-from pymc_nhms.to_pymc.pymc_model import check_samplable, to_pymc
+from pymc_nhms.to_pymc.pymc_model import to_pymc
 from pymc_nhms.transitions import Logit, Transition
 from pymc_nhms.typesetting import Printable, Report
 
 
-class Model(Printable):
+class Model(ModelBase, Printable):
     """A Markov-switching model, from a table and formulas.
 
     Parameters
@@ -95,81 +88,20 @@ class Model(Printable):
         priors: Mapping[str, Any] | None = None,
         order_by: str | None = None,
     ) -> None:
-        #: Everything but the data, ``fixed`` and ``priors``, as given.
-        self._arguments: dict[str, Any] = {
+        arguments: dict[str, Any] = {
             "regimes": regimes, "emission": emission, "transition": transition or Logit(),
             "initial": initial, "sequence": sequence, "time": time, "freq": freq, "known": known,
             "hold_back": hold_back, "order_by": order_by,
         }  # fmt: skip
         if not isinstance(fixed, Mapping | None):
             raise ValueError("fixed must be a dict, such as {'y_sigma': 1}.")
-        self._fixed = dict(fixed or {})
-        spec, table, steps = specify(data, fixed=self._fixed, **self._arguments)
-        self._problem = Problem(spec, table, steps)
-        self._problem.evidence  # noqa: B018 (checks the known regimes now)
-        #: The table that transforms, levels and default priors are fitted to.
-        self._fitted_table = table
-        self._prior = Prior(self._problem, {} if priors is None else priors)
-        self._priors = self._prior.laws
-        check_order_by(self._problem, order_by is None or self._may_renumber)
-
-    def _ordered_by(self, name: str) -> "Model":
-        """Return the same model with another ``order_by``."""
-        model, problem = copy.copy(self), self._problem
-        model._arguments = self._arguments | {"order_by": name}
-        model._problem = Problem(replace(problem.spec, order_by=name), problem.table, problem.steps)
-        check_order_by(model._problem, self._may_renumber)
-        return model
-
-    def _on(self, table: Table) -> "Model":
-        """Return the same model on other rows, with its transforms and levels as fitted."""
-        model = copy.copy(self)
-        model._problem = Problem(self._problem.spec, table)
-        return model
-
-    def _started_stationary(self) -> "Model":
-        """Return the same model without the initial law that it fits by default."""
-        model, problem = copy.copy(self), self._problem
-        spec = replace(problem.spec, initial=stationary_default())
-        model._problem = Problem(spec, problem.table, problem.steps)
-        model._prior = Prior(Problem(spec, self._fitted_table), self._priors)
-        return model
-
-    @property
-    def _may_renumber(self) -> bool:
-        return self._prior.is_exchangeable
-
-    def _renumbers(self, start: Mapping | None) -> bool:
-        """Tell whether regimes take the standard order. Only ``order_by`` overrules a start."""
-        return start is None or self._problem.spec.order_by is not None
-
-    def _log_prior(self, method: str) -> LogPrior | None:
-        return self._prior if method == "map" else None
-
-    def _climber(self, method: str) -> Climber:
-        climbers = CLIMBERS | {"map": PosteriorClimber(self._prior)}
-        if method not in climbers:
-            raise ValueError(f"method must be one of {list(climbers)}, not {method!r}.")
-        return climbers[method]
-
-    def _refuse_effects(self, method: str) -> None:
-        for effect in self._prior.effects:
-            raise ValueError(
-                f"{method}() cannot integrate out the random intercept (1 | {effect.group}). Use "
-                f"sample(), or write C({effect.group}) for one fixed intercept per level."
-            )
-
-    def _modes(self, problem: Problem, start: Mapping | None) -> Search:
-        """Search for the posterior's modes, with any random effects at zero."""
-        check_samplable(self._prior)
-        check_estimable(problem)
-        return estimate(
-            problem,
-            self._climber("map"),
-            start=None if start is None else from_params(problem.spec, start),
-            renumber=self._renumbers(start) and self._may_renumber,
-            rng=np.random.default_rng(0),
-        )
+        fixed = dict(fixed or {})
+        spec, table, steps = specify(data, fixed=fixed, **arguments)
+        problem = Problem(spec, table, steps)
+        problem.evidence  # noqa: B018 (checks the known regimes now)
+        prior = Prior(problem, {} if priors is None else priors)
+        self.definition = Definition(arguments, fixed, table, problem, prior)
+        check_order_by(problem, prior)
 
     def _posterior(self, idata: xr.DataTree) -> Posterior:
         posterior = Posterior(self, idata)
@@ -215,14 +147,11 @@ class Model(Printable):
         progressbar
             By default, shown on a terminal or in a notebook once a fit has taken a second.
         """
-        self._refuse_effects("fit")
-        check_estimable(self._problem)
-        model = self if order_by is None else self._ordered_by(order_by)
-        search = estimate(
-            model._problem,
-            self._climber(method),
-            start=None if start is None else from_params(self._problem.spec, start),
-            renumber=model._renumbers(start) and self._may_renumber,
+        self.definition.refuse_effects("fit")
+        model = self if order_by is None else self.redefined(self.definition.ordered_by(order_by))
+        search = model.definition.search(
+            method,
+            start,
             starts=None if starts is None else check_count("starts", starts),
             rng=np.random.default_rng(0 if seed is None else seed),
             max_iter=check_count("max_iter", max_iter),
@@ -237,7 +166,7 @@ class Model(Printable):
 
     def loglik(self, params: Mapping) -> float:
         """Return the log-likelihood at ``params``: a Dataset like ``fit.params``, or a dict."""
-        self._refuse_effects("loglik")
+        self.definition.refuse_effects("loglik")
         return self.at(params).loglik
 
     def at(self, params: Mapping) -> Fit:
@@ -245,11 +174,11 @@ class Model(Printable):
 
         If they leave out an initial law that is fitted by default, the chains start stationary.
         """
-        self._refuse_effects("at")
-        spec = self._problem.spec
+        self.definition.refuse_effects("at")
+        spec = self.definition.problem.spec
         coefs = from_params(spec, params)
         if spec.initial.is_fitted_by_default and spec.blocks[-1].label not in params:
-            return self._started_stationary().at(params)
+            return self.redefined(self.definition.started_stationary()).at(params)
         spec.initial.check_moves(spec.transition, spec.layout.split(coefs))
         return Fit(self, Search((Optimum(coefs, np.nan, converged=True),)), "given")
 
@@ -282,9 +211,10 @@ class Model(Printable):
         options = sampler_options(
             {"draws": check_count("draws", draws), "random_seed": seed} | options
         )
-        check_array("The draws", options["chains"] or 4, draws, self._prior.effects.layout.size)
-        modes = self._modes(self._problem, start).optima
-        idata = samplers.by_nuts(self._problem, self._prior, modes, self._renumbers(start), options)
+        problem, prior = self.definition.problem, self.definition.prior
+        check_array("The draws", options["chains"] or 4, draws, prior.effects.layout.size)
+        modes = self.definition.modes(start).optima
+        idata = samplers.by_nuts(problem, prior, modes, self.definition.renumbers(start), options)
         return self._posterior(idata)
 
     def approximate(
@@ -316,15 +246,14 @@ class Model(Printable):
         seed
             Varies the draws, not the approximation.
         """
-        self._refuse_effects("approximate")
+        self.definition.refuse_effects("approximate")
         draws, max_iter = check_count("draws", draws, 2), check_count("max_iter", max_iter)
-        check_array("The draws", draws, self._problem.spec.layout.size)
-        modes, rng = self._modes(self._problem, start).optima, np.random.default_rng(seed)
+        problem, prior = self.definition.problem, self.definition.prior
+        check_array("The draws", draws, problem.spec.layout.size)
+        modes, rng = self.definition.modes(start).optima, np.random.default_rng(seed)
         options = {"widen": widen, "max_iter": max_iter, "rng": rng}
         is_local = start is not None
-        idata = samplers.by_variational_em(
-            self._problem, self._prior, modes, draws, is_local, **options
-        )
+        idata = samplers.by_variational_em(problem, prior, modes, draws, is_local, **options)
         return self._posterior(idata)
 
     def to_pymc(self) -> pm.Model:
@@ -333,11 +262,7 @@ class Model(Printable):
         Its free variables have the names, dims and units of ``fit.params``. Its one observed
         variable has a log density for each step, and draws whole paths recursively.
         """
-        return to_pymc(self._problem, self._prior)
-
-    def _lines(self) -> list[tuple[str, str]]:
-        priors = enumerate(self._prior.describe())
-        return [*report.describe(self._problem), *(("" if n else "Priors", p) for n, p in priors)]
+        return to_pymc(self.definition.problem, self.definition.prior)
 
     def _report(self) -> Report:
-        return Report(self._lines())
+        return Report(report.describe_with_priors(self.definition.problem, self.definition.prior))

@@ -1,4 +1,5 @@
 """Settings that belong to the whole process, changed so that threads do not undo one another."""
+# ruff: noqa: SLF001 (PyTensor keeps a constant's sum in a private attribute)
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -85,7 +85,7 @@ def lr_test(
     df = _checked(null, alternative, method)
     observed = max(2 * (alternative.loglik - null.loglik), 0.0)
     if method == "chi2":
-        reason = why_not_chi_square(null._problem, null._coefs, alternative._problem)
+        reason = why_not_chi_square(null.problem, null.coefs, alternative.problem)
         if any(fit.status != REGULAR or not fit.converged for fit in (null, alternative)):
             reason = reason or "a fit is not at a regular optimum"
         if reason:
@@ -96,10 +96,10 @@ def lr_test(
         np.random.default_rng(seed),
         None if starts is None else check_count("starts", starts),
     )
-    ratio = Ratio(null._problem, alternative._problem, starts)
+    ratio = Ratio(null.problem, alternative.problem, starts)
     observed = observed if starts is None else ratio.observed(rng)
     how = {"seed": rng, "n_jobs": n_jobs, "progressbar": progressbar}
-    values = np.array(over_replicates(ratio, null._problem, null._coefs, n, **how))  # type: ignore[arg-type]
+    values = np.array(over_replicates(ratio, null.problem, null.coefs, n, **how))  # type: ignore[arg-type]
     usable = values[~np.isnan(values)]
     if not len(usable) or np.isnan(observed):
         raise ValueError("The null model could not be refitted. Allow more starts.")
@@ -116,8 +116,8 @@ def _checked(null: Fit, alternative: Fit, method: str) -> int:
             raise ValueError(f"{name} must be a maximum-likelihood fit, from Model.fit().")
         if fit.status == COLLAPSED:
             raise ValueError(f"The {name} has no likelihood to compare. {fit.message}")
-    check_comparable({"null": null._problem, "alternative": alternative._problem})
-    tables = null._problem.table, alternative._problem.table
+    check_comparable({"null": null.problem, "alternative": alternative.problem})
+    tables = null.problem.table, alternative.problem.table
     if not tables[0].times.equals(tables[1].times):
         raise ValueError("Build both models from the same rows, with the same time= and freq=.")
     if alternative.n_params <= null.n_params:

@@ -67,9 +67,9 @@ def select(
     >>> select(partial(presets.msar, lynx, "y"), regimes=[1, 2], order=[1, 2, 3])
     """
     models = _candidates(model, choices)
-    if difference({label: m._problem for label, m in models.items()})[1]:
+    if difference({label: m.definition.problem for label, m in models.items()})[1]:
         models = _on_common_rows(models)
-    check_comparable({label: m._problem for label, m in models.items()})
+    check_comparable({label: m.definition.problem for label, m in models.items()})
     work, pieces = partial(_fitted, dict(fit or {})), list(models.items())
     fits = dict(gather(work, pieces, len(pieces), "Fitting models", n_jobs, progressbar))
     table = Selection(compare(fits))
@@ -83,12 +83,14 @@ def _candidates(model: Any, choices: Mapping[str, Any]) -> Mapping[Any, Model]:
         raise ValueError("select takes a model and choices, as in select(model, regimes=[1, 2]).")
     build = model
     if isinstance(model, Model):
-        for name in sorted(set(choices) - ({*model._arguments, "fixed", "priors"} - _ORDERING)):
+        for name in sorted(
+            set(choices) - ({*model.definition.arguments, "fixed", "priors"} - _ORDERING)
+        ):
             raise ValueError(
                 f"To vary {name}=, pass select a function that builds the "
                 f"model, as in select(lambda {name}: Model(...), {name}=[1, 2])."
             )
-        build = partial(_rebuilt, model, model._problem.table)
+        build = partial(_rebuilt, model, model.definition.problem.table)
     models = {}
     for chosen in itertools.product(*itertools.starmap(_labelled, choices.items())):
         labels, values = zip(*chosen, strict=True)
@@ -109,17 +111,21 @@ def _labelled(name: str, values: Any) -> list[tuple[Any, Any]]:
 
 
 def _rebuilt(model: Model, table: Table, **changes: Any) -> Model:
-    arguments = {**model._arguments, "fixed": model._fixed, "priors": model._priors}
+    arguments = {
+        **model.definition.arguments,
+        "fixed": model.definition.fixed,
+        "priors": model.definition.prior.laws,
+    }
     return Model(table, **(arguments | changes))
 
 
 def _on_common_rows(models: Mapping[Any, Model]) -> Mapping[Any, Model]:
-    tables = [model._problem.table for model in models.values()]
+    tables = [model.definition.problem.table for model in models.values()]
     if not all(table.times.equals(tables[0].times) for table in tables):
         return models
     # A covariate of one model decides which rows all the others may score.
     columns = {name: column for table in tables for name, column in table.columns.items()}
-    hold_back = common_hold_back(model._problem for model in models.values())
+    hold_back = common_hold_back(model.definition.problem for model in models.values())
     return {
         label: _rebuilt(
             model, table.with_columns({**columns, **table.columns}), hold_back=hold_back

@@ -1,23 +1,18 @@
 """Several fits or posteriors side by side."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.estimation.summary import check_level, wald_summary
+from pymc_nhms.estimation.summary import check_level
 from pymc_nhms.prediction import decoding
 from pymc_nhms.results.bootstrap_result import Bootstrap
 from pymc_nhms.results.fit import Fit
-from pymc_nhms.results.posterior import Posterior
 from pymc_nhms.results.result import Result
 from pymc_nhms.sampling.pointwise import resolve_kind
-from pymc_nhms.sampling.posterior_summary import summarise
 from pymc_nhms.search.optimum import COLLAPSED, REGULAR
-from pymc_nhms.uncertainty.bootstrap import percentile_summary
 from pymc_nhms.uncertainty.comparability import check_comparable, matching_order
 
 _COLUMNS = ["estimate", "lower", "upper"]
@@ -42,7 +37,7 @@ def compare(results: Mapping[Any, Result], **options: Any) -> pd.DataFrame:
         criteria, since its likelihood has no bound. For posteriors, ArviZ's table, best first.
     """
     _check_named(results, (Result,), "compare")
-    check_comparable({name: result._problem for name, result in results.items()})
+    check_comparable({name: result.problem for name, result in results.items()})
     fits = {name: result for name, result in results.items() if isinstance(result, Fit)}
     if not fits:
         return _compare_posteriors(results, options)
@@ -74,7 +69,7 @@ def _compare_posteriors(posteriors: Mapping[Any, Any], options: dict[str, Any]) 
     import arviz as az
 
     # Leave-one-out terms see the future and one-step terms do not, so all must use one kind.
-    kinds = {resolve_kind(p._problem, options.get("kind")) for p in posteriors.values()}
+    kinds = {resolve_kind(p.problem, options.get("kind")) for p in posteriors.values()}
     options = options | {"kind": kinds.pop() if len(kinds) == 1 else "one-step", "pointwise": True}
     return az.compare({name: p.loo(**options) for name, p in posteriors.items()}, round_to="none")
 
@@ -109,12 +104,12 @@ def compare_estimates(
     """
     _check_named(results, (Result, Bootstrap), "compare_estimates")
     check_level(level)
-    regimes = {name: result._problem.spec.regimes for name, result in results.items()}
+    regimes = {name: result.problem.spec.regimes for name, result in results.items()}
     if len(set(regimes.values())) > 1:
         raise ValueError(f"Estimates need the same number of regimes to line up, not {regimes}.")
     laws = [_smoothed(result) for result in results.values()]
     tables = [
-        _estimates(result, matching_order(laws[0], own), level)[_COLUMNS]
+        result.renumbered_summary(matching_order(laws[0], own), level)[_COLUMNS]
         for result, own in zip(results.values(), laws, strict=True)
     ]
     table = pd.concat(tables, axis=1, sort=False).rename_axis("parameter")
@@ -124,24 +119,5 @@ def compare_estimates(
 
 def _smoothed(result: Result | Bootstrap) -> pd.DataFrame:
     if isinstance(result, Bootstrap):
-        return decoding.probabilities(result._problem, result._coefs[None], "smoothed")
+        return decoding.probabilities(result.problem, result.coefs[None], "smoothed")
     return result.smoothed()
-
-
-def _estimates(result: Result | Bootstrap, order: np.ndarray | None, level: float) -> pd.DataFrame:
-    """Return the summary that ``result`` would have with regime ``order[k]`` numbered k."""
-    spec = result._problem.spec
-    layout = result._effects.layout if isinstance(result, Posterior) else spec.layout
-    if order is None or not layout.is_symmetric(order):
-        order = np.arange(spec.regimes)
-    move = partial(layout.relabel, order=order)
-    if isinstance(result, Posterior):
-        return summarise(result._effects, move(result._chains), level, False)
-    if isinstance(result, Bootstrap):
-        refits = result._refits._replace(coefs=move(result._refits.coefs))
-        return percentile_summary(spec, move(result._coefs), refits, level)
-    assert isinstance(result, Fit)
-    # Relabelling is linear, so the directions of uncertainty move as the estimate does.
-    known = result._covariance
-    moved = replace(known, coefs=move(known.coefs), directions=move(known.directions))
-    return wald_summary(spec, move(result._coefs), moved, level)

@@ -99,8 +99,8 @@ class _Attempts(Attempts):
     def make(self, numbers: range, workers: int) -> Iterable[Optimum | None]:
         if workers == 1:
             return super().make(numbers, workers)
-        return list(spread(replace(self)._attempt_alone, numbers, workers))
+        return list(spread(replace(self).attempt_alone, numbers, workers))
 
-    def _attempt_alone(self, number: int) -> Optimum | None:
+    def attempt_alone(self, number: int) -> Optimum | None:
         # Threads must not share buffers.
         return replace(self).attempt(number)

@@ -4,6 +4,7 @@ import numpy as np
 
 from pymc_nhms.estimation.inspection import relative_spreads
 from pymc_nhms.parameters.layout import generating_orders
+from pymc_nhms.priors import Prior
 from pymc_nhms.search.regime_order import order_by_level
 from pymc_nhms.specification.named_parameters import by_regime
 from pymc_nhms.specification.problem import Problem
@@ -32,7 +33,7 @@ def regime_order(problem: Problem, coefs: np.ndarray, smoothed: np.ndarray) -> n
     return order if is_new and spec.layout.is_symmetric(order) else unchanged
 
 
-def check_order_by(problem: Problem, are_priors_alike: bool) -> None:
+def check_order_by(problem: Problem, prior: Prior) -> None:
     """Refuse an ``order_by`` that names no parameter, or that the model leaves no room for."""
     spec, layout = problem.spec, problem.spec.layout
     if spec.order_by is None:
@@ -44,7 +45,7 @@ def check_order_by(problem: Problem, are_priors_alike: bool) -> None:
             f"order_by must name a parameter that differs between the regimes, one of "
             f"{switching[:_MOST_NAMES]}, not {spec.order_by!r}."
         )
-    is_tied = problem.evidence is not None or spec.initial.rule >= 0 or not are_priors_alike
+    is_tied = problem.evidence is not None or spec.initial.rule >= 0 or not prior.is_exchangeable
     if is_tied or not all(map(layout.is_symmetric, generating_orders(spec.regimes))):
         raise ValueError(
             "order_by cannot renumber regimes that have a meaning already, from thresholds, known "

@@ -38,7 +38,7 @@ class MvNormal(Normal):
     """
 
     #: Whether each step has all of the responses or none.
-    _is_complete = False
+    is_complete = False
 
     def __init__(
         self,
@@ -63,11 +63,11 @@ class MvNormal(Normal):
 
     @property
     def graph_key(self) -> tuple:
-        return (type(self), self.size, self._is_complete) if self.is_correlated else (Normal,)
+        return (type(self), self.size, self.is_complete) if self.is_correlated else (Normal,)
 
     def suited_to(self, y: np.ndarray, observed: np.ndarray) -> Self:
         suited = copy.copy(self)
-        suited._is_complete = bool((observed == observed[:, :1]).all())
+        suited.is_complete = bool((observed == observed[:, :1]).all())
         return suited
 
     def blocks(self, context: Context) -> list[Block]:
@@ -104,7 +104,7 @@ class MvNormal(Normal):
         else:
             inverse, gains = self._whitening(factor)
             unmixed, scores = scores, inverse[:, 0] @ scores
-            if not self._is_complete:
+            if not self.is_complete:
                 steps, seen, pattern = _incomplete(observed[0])
                 inverse, own = self._whitening(factor, seen)
                 redone = _by_step(inverse.swapaxes(0, 1)[pattern], unmixed[..., steps])

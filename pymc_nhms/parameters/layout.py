@@ -1,6 +1,7 @@
 """From the optimiser's free parameters to the blocks' coefficients, and back."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -87,6 +88,12 @@ class Layout:
         """Tell whether the constraints stay the same when the regimes are renumbered."""
         moved = self.relabel(self.generic, order)
         return np.allclose(self.to_coefs(self.to_free(moved)), moved, rtol=1e-6, atol=1e-9)
+
+    def relabelling(self, order: np.ndarray | None) -> Callable[[np.ndarray], np.ndarray]:
+        """Return :meth:`relabel` for an order, or no change if the constraints rule it out."""
+        if order is None or not self.is_symmetric(order):
+            return lambda coefs: coefs
+        return partial(self.relabel, order=order)
 
     def _whiten(self) -> tuple[np.ndarray | sparse.csr_array, ...]:
         basis, projection = [], []

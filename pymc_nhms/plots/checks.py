@@ -55,7 +55,7 @@ def residuals(
     ax
         Three axes. By default those of a new figure.
     """
-    problem, lags = checked(result)._problem, check_count("lags", lags)
+    problem, lags = checked(result).problem, check_count("lags", lags)
     name = style.choose("response", response, problem.spec.needs.responses)
     table, values = problem.table, np.full(len(problem.table), np.nan)
     values[problem.shown(problem.steps.rows)] = result.residuals(seed=seed)[name]

@@ -49,7 +49,7 @@ def forecast(
     """
     from matplotlib.patches import Patch
 
-    problem = checked(result)._problem
+    problem = checked(result).problem
     table, name = problem.table, style.choose("response", response, problem.spec.needs.responses)
     if not isinstance(draws, xr.Dataset) or "draw" not in draws.dims:
         raise ValueError("Pass the draws too, as in plots.forecast(fit, fit.forecast(10)).")

@@ -86,7 +86,7 @@ def rainfall(result: Result, *, ax: Any = None) -> np.ndarray:
     Both are averages of the data, weighted by the smoothed probability of the regime. So they also
     describe models whose parameters depend on covariates. ``ax`` takes two axes.
     """
-    problem = checked(result)._problem
+    problem = checked(result).problem
     weights = result.smoothed().to_numpy()
     y, seen = (
         problem.shown(np.hstack(arrays)[0]) for arrays in zip(*problem.responses, strict=True)

@@ -41,7 +41,7 @@ class Track:
             index, column = dataset_index(first["time"]), first[name].values
             path, regimes = first[REGIME].values, int(source[REGIME].max()) + 1
         else:
-            problem = checked(source)._problem
+            problem = checked(source).problem
             table, regimes = problem.table, problem.spec.regimes
             name = style.choose("response", response, problem.spec.needs.responses)
             index, column = table.labels(np.arange(len(table))), table.columns[name]
@@ -109,7 +109,7 @@ def series(
     )  # fmt: skip
     ax.add_collection(spells, autolim=False)
     # A line would suggest values between labels, or sweep across the circle at its cut.
-    kind = kind_of(result._problem, track.name) if isinstance(result, Result) else "amounts"
+    kind = kind_of(result.problem, track.name) if isinstance(result, Result) else "amounts"
     if kind != "amounts" or track.levels is not None:
         ax.plot(timeline.x, track.values, "o", color=style.INK, markersize=2, markeredgewidth=0)
     else:
@@ -132,7 +132,7 @@ def probabilities(
     """
     kind = style.choose("kind", kind, ["smoothed", "filtered", "predicted"])
     laws = getattr(checked(result), kind)()
-    problem = result._problem
+    problem = result.problem
     # Rows without a regime stay blank, as they do in the plot of the series.
     stacked = np.zeros((laws.shape[1] + 1, len(problem.table)))
     stacked[1:, problem.shown(problem.steps.rows)] = laws.to_numpy().T.cumsum(axis=0)

@@ -54,7 +54,7 @@ def transitions(
     -------
     The axes, or an array of them if there are several panels.
     """
-    spec = (result if isinstance(result, Bootstrap) else checked(result))._problem.spec
+    spec = (result if isinstance(result, Bootstrap) else checked(result)).problem.spec
     if spec.regimes == 1:
         raise ValueError("A model with one regime has no moves to plot.")
     if over is None:

@@ -25,22 +25,27 @@ class Bootstrap(Dynamics, Printable):
     """
 
     def __init__(self, problem: Problem, coefs: np.ndarray, refits: Refits) -> None:
-        self._problem, self._coefs, self._refits = problem, coefs, refits
+        self.problem, self.coefs, self._refits = problem, coefs, refits
         self._draws, self.counts = refits.coefs, refits.counts
 
     @property
     def params(self) -> xr.Dataset:
         """The replicates' estimates over ``draw``, with the regimes numbered as in the fit."""
-        return to_dataset(self._problem.spec, self._refits.coefs, "draw")
+        return to_dataset(self.problem.spec, self._refits.coefs, "draw")
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Return each parameter's ``estimate``, ``bias``, ``se`` and percentile interval."""
-        return percentile_summary(self._problem.spec, self._coefs, self._refits, level)
+        return percentile_summary(self.problem.spec, self.coefs, self._refits, level)
+
+    def renumbered_summary(self, order: np.ndarray | None, level: float) -> pd.DataFrame:
+        move = self.problem.spec.layout.relabelling(order)
+        refits = self._refits._replace(coefs=move(self._refits.coefs))
+        return percentile_summary(self.problem.spec, move(self.coefs), refits, level)
 
     def _bands(self, function: Callable, quantity: Quantity, level: float) -> np.ndarray:
         """Put the fit's own estimate between the replicates' quantiles."""
         _, lower, upper = super()._bands(function, quantity, level)
-        return np.array([quantity.natural(function(self._coefs[None])[0]), lower, upper])
+        return np.array([quantity.natural(function(self.coefs[None])[0]), lower, upper])
 
     def _report(self) -> Report:
         counts = ", ".join(f"{count:,} {kind}" for kind, count in self.counts.items() if count)

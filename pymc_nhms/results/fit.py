@@ -1,15 +1,18 @@
 """A model at one set of parameters."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
+from pymc_nhms.definition import ModelBase
 from pymc_nhms.dynamics.quantities import Quantity
 from pymc_nhms.estimation.advice import advice
 from pymc_nhms.estimation.estimate import numbered, polished
@@ -24,15 +27,13 @@ from pymc_nhms.search.covariance import Covariance
 from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER
 from pymc_nhms.search.optimum import COLLAPSED, REGULAR, Optimum, Search
 from pymc_nhms.specification.named_parameters import to_dataset
+from pymc_nhms.storage.saving import save_fit
 from pymc_nhms.typesetting import Printable, Report
 from pymc_nhms.uncertainty.bootstrap import bootstrap
 from pymc_nhms.uncertainty.boundary import with_edge_intervals
 from pymc_nhms.uncertainty.information import observed_covariance
 from pymc_nhms.uncertainty.profile import profile_intervals
 from pymc_nhms.uncertainty.sandwich import sandwich_covariance
-
-if TYPE_CHECKING:
-    from pymc_nhms.model import Model
 
 _TITLES = {
     "mle": "Maximum likelihood",
@@ -58,17 +59,17 @@ class Fit(Result, Printable):
         The number of starts at which the likelihood was zero or not a number.
     """
 
-    def __init__(self, model: "Model", search: Search, method: str) -> None:
+    def __init__(self, model: ModelBase, search: Search, method: str) -> None:
         best = search.optima[0]
         super().__init__(model, best.coefs[None])
-        self._search, self._coefs, self.method = search, best.coefs, method
+        self._search, self.coefs, self.method = search, best.coefs, method
         self.converged, self.status = bool(best.converged), best.status
         self.failed_starts = search.failed_starts
 
     @cached_property
     def loglik(self) -> float:
         """The log-likelihood."""
-        return float(Likelihood(self._problem).value(self._coefs))
+        return float(Likelihood(self.problem).value(self.coefs))
 
     @property
     def aic(self) -> float:
@@ -83,7 +84,7 @@ class Fit(Result, Printable):
     @property
     def params(self) -> xr.Dataset:
         """The parameters, in the data's units. Changing them does not change the fit."""
-        return to_dataset(self._problem.spec, self._coefs)
+        return to_dataset(self.problem.spec, self.coefs)
 
     @property
     def message(self) -> str:
@@ -93,13 +94,13 @@ class Fit(Result, Printable):
             return self._search.caution
         opening = "Not converged" if self.status == REGULAR else self.status.capitalize()
         problem += ". No regular optimum was found" if self.status == COLLAPSED else ""
-        remedy = advice(self._problem.spec, self._search.optima[0], has_priors=self.method == "map")
+        remedy = advice(self.problem.spec, self._search.optima[0], has_priors=self.method == "map")
         return f"{opening}: {problem}. {remedy}".rstrip()
 
     @cached_property
     def optima(self) -> pd.DataFrame:
         """The distinct optima that the starts reached, this one first. See :meth:`optimum`."""
-        likelihood, optima = Likelihood(self._problem), self._search.optima
+        likelihood, optima = Likelihood(self.problem), self._search.optima
         return pd.DataFrame(
             {
                 "loglik": [likelihood.value(optimum.coefs) for optimum in optima],
@@ -114,14 +115,18 @@ class Fit(Result, Printable):
             raise ValueError(f"optima has the rows 0 to {len(self._search.optima) - 1}, not {row}.")
         if row == 0:
             return self
-        climber = self.model._climber(self.method)
-        found = polished(self._problem, climber, self._search.optima[row], DEFAULT_MAX_ITER)
-        found = numbered(self._problem, found) if self.model._may_renumber else found
+        climber = self.model.definition.climber(self.method)
+        found = polished(self.problem, climber, self._search.optima[row], DEFAULT_MAX_ITER)
+        found = (
+            numbered(self.problem, found) if self.model.definition.prior.is_exchangeable else found
+        )
         return Fit(self.model, Search((found,)), self.method)
 
     @cached_property
     def _covariance(self) -> Covariance:
-        return observed_covariance(self._problem, self._coefs, self.model._log_prior(self.method))
+        return observed_covariance(
+            self.problem, self.coefs, self.model.definition.log_prior(self.method)
+        )
 
     def summary(
         self, level: float = 0.95, *, errors: Literal["observed", "sandwich"] = "observed"
@@ -137,16 +142,26 @@ class Fit(Result, Printable):
             raise ValueError(f"errors must be 'observed' or 'sandwich', not {errors!r}.")
         covariance, problem = self._covariance, self._search.optima[0].problem
         if errors == "sandwich":
-            covariance = sandwich_covariance(self._problem, covariance)
-        table = wald_summary(self._problem.spec, self._coefs, covariance, level, problem)
+            covariance = sandwich_covariance(self.problem, covariance)
+        table = wald_summary(self.problem.spec, self.coefs, covariance, level, problem)
         if self.method in ("given", "map") or self.status == COLLAPSED:
             return table
-        return with_edge_intervals(table, self._problem, self._covariance, level)
+        return with_edge_intervals(table, self.problem, self._covariance, level)
+
+    def renumbered_summary(self, order: np.ndarray | None, level: float) -> pd.DataFrame:
+        move, known = self.problem.spec.layout.relabelling(order), self._covariance
+        # Relabelling is linear, so the directions of uncertainty move as the estimate does.
+        moved = replace(known, coefs=move(known.coefs), directions=move(known.directions))
+        return wald_summary(self.problem.spec, moved.coefs, moved, level)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the model, its data and the results to one NetCDF file, for :func:`load`."""
+        save_fit(self.model.definition, self._search, self.method, path)
 
     def _bands(self, function: Callable, quantity: Quantity, level: float) -> np.ndarray:
         """Apply the delta method to the log-odds."""
         reach = ndtri(check_level(level)) * self._covariance.standard_errors(function)
-        if any(block.searched for block in self._problem.spec.transition.blocks):
+        if any(block.searched for block in self.problem.spec.transition.blocks):
             # A threshold has no standard error; the bootstrap gives these intervals.
             reach = np.nan
         centre = function(self._draws)[0]
@@ -168,18 +183,18 @@ class Fit(Result, Printable):
         """
         if self.method == "given" or not self.converged:
             raise ValueError("A profile starts from a maximum: use a converged fit of these rows.")
-        prior = self.model._log_prior(self.method)
+        prior = self.model.definition.log_prior(self.method)
         return profile_intervals(
-            self._problem, self._covariance, prior, parameters, level, n_jobs, progressbar
+            self.problem, self._covariance, prior, parameters, level, n_jobs, progressbar
         )
 
-    def _applied(self, model: "Model") -> "Fit":
-        return Fit(model, Search((Optimum(self._coefs, np.nan, converged=True),)), "given")
+    def _applied(self, model: ModelBase) -> "Fit":
+        return Fit(model, Search((Optimum(self.coefs, np.nan, converged=True),)), "given")
 
     @property
     def _refitter(self) -> Climber:
         """What refits this model. EM ends where the faster optimiser does."""
-        return self.model._climber("map" if self.method == "map" else "mle")
+        return self.model.definition.climber("map" if self.method == "map" else "mle")
 
     def bootstrap(
         self,
@@ -207,21 +222,21 @@ class Fit(Result, Printable):
         """
         starts = None if starts is None else check_count("starts", starts)
         how = {"seed": seed, "n_jobs": n_jobs, "progressbar": progressbar}
-        refits = bootstrap(self._problem, self._coefs, self._refitter, n, starts, **how)
-        return Bootstrap(self._problem, self._coefs, refits)
+        refits = bootstrap(self.problem, self.coefs, self._refitter, n, starts, **how)
+        return Bootstrap(self.problem, self.coefs, refits)
 
     def _lines(self) -> list[tuple[str, str]]:
         method, starts = _TITLES[self.method], [o.starts for o in self._search.optima]
         tried = sum(starts) + self.failed_starts
-        if tried > 1 and self._problem.spec.transition.component.is_hidden:
+        if tried > 1 and self.problem.spec.transition.component.is_hidden:
             method += f"; {starts[0]} of {tried} starts reached this optimum"
             method += f", {self.failed_starts} failed" if self.failed_starts else ""
         score = (
             f"{self.loglik:.4f}; {self.n_params} parameters; AIC {self.aic:.2f}; BIC {self.bic:.2f}"
         )
-        lines = [*report.describe(self._problem), ("Method", method), ("Log-likelihood", score)]
+        lines = [*report.describe(self.problem), ("Method", method), ("Log-likelihood", score)]
         return [*lines, ("Warning", self.message)] if self.message else lines
 
     def _report(self) -> Report:
-        equations = report.equations(self._problem, self._coefs)
+        equations = report.equations(self.problem, self.coefs)
         return Report(self._lines(), equations, self.summary())

@@ -1,17 +1,19 @@
 """A model with draws from its posterior."""
 
-import copy
+import os
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pymc_nhms.data.tables import Table
+from pymc_nhms.definition import ModelBase
 from pymc_nhms.diagnostics.leave_future_out import FutureScore, leave_future_out
 from pymc_nhms.priors.pieces import is_plain
+from pymc_nhms.results.report import describe_with_priors
 from pymc_nhms.results.result import Result
 from pymc_nhms.sampling import inference_data, pointwise
 from pymc_nhms.sampling.nuts import run_nuts, sampler_options
@@ -21,12 +23,10 @@ from pymc_nhms.sampling.target import Target
 from pymc_nhms.simulation import Generator
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.random_effects import Effects
+from pymc_nhms.storage.saving import save_posterior
 from pymc_nhms.to_pymc.parameter_variables import variable_name
 from pymc_nhms.to_pymc.pymc_model import observed_name
 from pymc_nhms.typesetting import Printable, Report
-
-if TYPE_CHECKING:
-    from pymc_nhms.model import Model
 
 type Seed = int | np.random.Generator | None
 
@@ -50,48 +50,53 @@ class Posterior(Result, Printable):
 
     _default_draws = 1000
 
-    def __init__(self, model: "Model", idata: xr.DataTree) -> None:
+    def __init__(self, model: ModelBase, idata: xr.DataTree) -> None:
         self.idata, attrs = idata, idata["posterior"].attrs
         self.method, self.message = attrs.get("method", NUTS), attrs.get("message", "")
-        self._effects = model._prior.effects
+        self._effects = model.definition.prior.effects
         #: The draws (chains, n, size), random effects included.
         self._chains = inference_data.read_draws(self._effects, idata["posterior"].to_dataset())
         super().__init__(model, self._chains.reshape(-1, self._chains.shape[2]))
         if self._effects:
-            self._condition(np.random.default_rng(0))
+            self.problem, self._draws = self._conditioned(np.random.default_rng(0))
         inference_data.expect_constants(idata["posterior"].to_dataset())
 
-    def _condition(self, rng: np.random.Generator, *tables: Table) -> None:
-        """Become the model given its effects. Levels that the fit never met draw their own."""
-        problem, draws = self.model._problem, self._chains.reshape(-1, self._chains.shape[2])
-        effects = Effects(problem, [self.model._fitted_table, problem.table, *tables])
-        self._problem = effects.conditional_problem(problem)
-        self._draws = effects.conditional_coefs(effects.extended(draws, self._effects, rng))
+    def _conditioned(self, rng: np.random.Generator, *tables: Table) -> tuple[Problem, np.ndarray]:
+        """Return the model given its effects. Levels that the fit never met draw their own."""
+        problem, draws = (
+            self.model.definition.problem,
+            self._chains.reshape(-1, self._chains.shape[2]),
+        )
+        effects = Effects(problem, [self.model.definition.fitted_table, problem.table, *tables])
+        extended = effects.extended(draws, self._effects, rng)
+        return effects.conditional_problem(problem), effects.conditional_coefs(extended)
 
-    def _meeting(self, data: Any, seed: Seed) -> tuple[Self, Seed]:
+    def _meeting(self, data: Any, seed: Seed) -> tuple[Result, Seed]:
         """Return the posterior that knows the levels in ``data``, and the seed to go on with."""
         if data is None or not self._effects:
             return self, seed
-        columns, other, rng = (
-            self._problem.spec.columns,
-            copy.copy(self),
-            np.random.default_rng(seed),
-        )
+        columns, rng = self.problem.spec.columns, np.random.default_rng(seed)
         optional = set(columns.names) - {effect.group for effect in self._effects}
         # Future rows may come without times, and only the levels are read here.
         table = replace(columns, time=None, freq=None).read(data, optional=sorted(optional))
-        other._condition(rng, table)
-        return other, rng
+        problem, draws = self._conditioned(rng, table)
+        return Result(self.model, draws, problem), rng
 
     def simulate(
-        self, steps: int | None = None, *, data: Any = None, seed: Seed = None, **options: Any
+        self,
+        steps: int | None = None,
+        *,
+        data: Any = None,
+        draws: int | None = None,
+        seed: Seed = None,
     ) -> xr.Dataset:
         """Simulate as a :class:`Fit` does, each path from another draw: 1,000 by default.
 
         A level of a random intercept that only ``data`` has draws its own effect.
         """
         posterior, seed = self._meeting(data, seed)
-        return Result.simulate(posterior, steps, data=data, seed=seed, **options)
+        draws = self._default_draws if draws is None else draws
+        return Result.simulate(posterior, steps, data=data, draws=draws, seed=seed)
 
     def forecast(
         self, steps: int | None = None, *, data: Any = None, seed: Seed = None, **options: Any
@@ -100,7 +105,7 @@ class Posterior(Result, Printable):
         posterior, seed = self._meeting(data, seed)
         return Result.forecast(posterior, steps, data=data, seed=seed, **options)
 
-    def _applied(self, model: "Model") -> "Posterior":
+    def _applied(self, model: ModelBase) -> "Posterior":
         kept = {name: self.idata[name].to_dataset() for name in self.idata.children}
         stale = "log_likelihood", "observed_data", "posterior_predictive"
         tree = xr.DataTree.from_dict({name: g for name, g in kept.items() if name not in stale})
@@ -129,6 +134,14 @@ class Posterior(Result, Printable):
         """
         return summarise(self._effects, self._chains, level, self.method == NUTS)
 
+    def renumbered_summary(self, order: np.ndarray | None, level: float) -> pd.DataFrame:
+        move = self._effects.layout.relabelling(order)
+        return summarise(self._effects, move(self._chains), level, False)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the model, its data and the draws to one NetCDF file, for :func:`load`."""
+        save_posterior(self.model.definition, self.idata, path)
+
     @cached_property
     def _by_chain(self) -> np.ndarray:
         return self._draws.reshape(*self._chains.shape[:2], -1)
@@ -143,12 +156,12 @@ class Posterior(Result, Printable):
             lagged responses; "one-step" for log p(step | earlier steps), the default otherwise;
             or "sequence" for one term per sequence. All are given any random effects.
         """
-        kind = pointwise.resolve_kind(self._problem, kind)
+        kind = pointwise.resolve_kind(self.problem, kind)
         if "log_likelihood" in self.idata.children:
             for stored in self.idata["log_likelihood"].data_vars.values():
                 if stored.attrs.get("kind") == kind:
                     return stored
-        return pointwise.log_likelihood(self._problem, self._by_chain, kind)
+        return pointwise.log_likelihood(self.problem, self._by_chain, kind)
 
     def loo(self, kind: str | None = None, **options: Any) -> Any:
         """Return ``arviz.loo`` on the terms of :meth:`log_likelihood`, to which ``options`` go.
@@ -158,7 +171,7 @@ class Posterior(Result, Printable):
         """
         import arviz as az
 
-        terms = self.log_likelihood(kind).to_dataset(name=observed_name(self._problem))
+        terms = self.log_likelihood(kind).to_dataset(name=observed_name(self.problem))
         posterior = self.idata["posterior"].to_dataset()
         return az.loo(
             xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": terms}), **options
@@ -185,16 +198,16 @@ class Posterior(Result, Printable):
         options = sampler_options({"quiet": True, "random_seed": rng} | options)
 
         def draw(earlier: Problem) -> np.ndarray:
-            mode = model._modes(earlier, None).optima[0].coefs
-            draws = run_nuts(Target(earlier, model._prior, mode), options)[0]
+            mode = replace(model.definition, problem=earlier).modes().optima[0].coefs
+            draws = run_nuts(Target(earlier, model.definition.prior, mode), options)[0]
             return self._effects.conditional_coefs(draws.reshape(-1, draws.shape[2]))
 
-        given = self._effects.conditional_problem(model._problem)
-        return leave_future_out(model._problem, given, draw, first, pareto_k)
+        given = self._effects.conditional_problem(model.definition.problem)
+        return leave_future_out(model.definition.problem, given, draw, first, pareto_k)
 
     def add_predictive(self, seed: Seed = None) -> xr.DataTree:
         """Simulate once from each draw, and return ``idata`` with its ``posterior_predictive``."""
-        problem, rng = self._problem, np.random.default_rng(seed)
+        problem, rng = self.problem, np.random.default_rng(seed)
         drawn = Generator(problem, self._draws, len(self._draws), rng).run().responses
         y = np.stack([drawn[name] for name in problem.spec.needs.responses], axis=-1)
         y = y.reshape(*self._chains.shape[:2], *y.shape[1:])
@@ -210,6 +223,7 @@ class Posterior(Result, Printable):
             method = (
                 f"Variational EM; evidence bound {self.idata['bound/bound'].to_numpy()[-1]:.2f}"
             )
-        lines = [*self.model._lines(), ("Method", method)]
+        definition = self.model.definition
+        lines = [*describe_with_priors(definition.problem, definition.prior), ("Method", method)]
         lines += [("Warning", self.message)] if self.message else []
         return Report(lines, (), self.summary())

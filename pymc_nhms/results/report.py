@@ -8,6 +8,7 @@ import numpy as np
 from pymc_nhms.data.formulas import INTERCEPT
 from pymc_nhms.data.tables.spacing import is_uneven
 from pymc_nhms.parameters.blocks import TO_REGIME, Block
+from pymc_nhms.priors import Prior
 from pymc_nhms.specification.named_parameters import unused_names
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.steps import count_unscored
@@ -46,6 +47,12 @@ def describe(problem: Problem) -> list[tuple[str, str]]:
             ("Spacing", "uneven; each row counts as one step (freq= inserts missing ones)")
         )
     return lines
+
+
+def describe_with_priors(problem: Problem, prior: Prior) -> list[tuple[str, str]]:
+    """Return the lines of :func:`describe`, and then one for each prior."""
+    priors = enumerate(prior.describe())
+    return [*describe(problem), *(("" if n else "Priors", text) for n, text in priors)]
 
 
 def equations(problem: Problem, coefs: np.ndarray) -> list[str]:

@@ -1,13 +1,13 @@
 """What a fit and a posterior both answer. A fit is the case of one draw."""
 
-import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_nhms.definition import ModelBase
 from pymc_nhms.diagnostics import residuals, validation
 from pymc_nhms.diagnostics.stability import Stability, stability
 from pymc_nhms.estimation.maximisation import Climber
@@ -17,9 +17,7 @@ from pymc_nhms.prediction.backtest import backtest
 from pymc_nhms.prediction.streaming import Stream
 from pymc_nhms.results.transition_methods import Dynamics
 from pymc_nhms.specification.estimability import check_scored
-
-if TYPE_CHECKING:
-    from pymc_nhms.model import Model
+from pymc_nhms.specification.problem import Problem
 
 
 class Result(Dynamics):
@@ -28,35 +26,35 @@ class Result(Dynamics):
     #: The number of paths that :meth:`simulate` draws by default.
     _default_draws = 1
 
-    def __init__(self, model: "Model", draws: np.ndarray) -> None:
-        self.model = model
-        self._problem, self._draws = model._problem, draws
+    def __init__(self, model: ModelBase, draws: np.ndarray, problem: Problem | None = None) -> None:
+        self.model, self._draws = model, draws
+        self.problem = model.definition.problem if problem is None else problem
 
     @property
     def n_obs(self) -> int:
         """The number of scored rows."""
-        return self._problem.n_obs
+        return self.problem.n_obs
 
     @property
     def n_params(self) -> int:
         """The number of estimated parameters. Shared ones count once, and fixed ones not at all."""
-        return self._problem.spec.layout.n_params
+        return self.problem.spec.layout.n_params
 
     def filtered(self) -> pd.DataFrame:
         """Return each step's regime probabilities, given the data up to and including it."""
-        return decoding.probabilities(self._problem, self._draws, "filtered")
+        return decoding.probabilities(self.problem, self._draws, "filtered")
 
     def predicted(self) -> pd.DataFrame:
         """Return each step's regime probabilities, given the data before it."""
-        return decoding.probabilities(self._problem, self._draws, "predicted")
+        return decoding.probabilities(self.problem, self._draws, "predicted")
 
     def smoothed(self) -> pd.DataFrame:
         """Return each step's regime probabilities, given all the data."""
-        return decoding.probabilities(self._problem, self._draws, "smoothed")
+        return decoding.probabilities(self.problem, self._draws, "smoothed")
 
     def viterbi(self) -> pd.Series:
         """Return the most probable path of regimes."""
-        return decoding.best_path(self._problem, self._draws)
+        return decoding.best_path(self.problem, self._draws)
 
     def simulate(
         self,
@@ -88,7 +86,7 @@ class Result(Dynamics):
             end, told apart by the coordinate ``sequence``.
         """
         draws = self._default_draws if draws is None else draws
-        return simulated_data.simulate(self._problem, self._draws, steps, data, draws, seed)
+        return simulated_data.simulate(self.problem, self._draws, steps, data, draws, seed)
 
     def forecast(
         self,
@@ -127,7 +125,7 @@ class Result(Dynamics):
         """
         if summary and quantiles is None:
             quantiles = forecasting.DEFAULT_QUANTILES
-        return forecasting.forecast(self._problem, self._draws, steps, data, draws, seed, quantiles)
+        return forecasting.forecast(self.problem, self._draws, steps, data, draws, seed, quantiles)
 
     def apply(self, new_data: Any) -> Self:
         """Return the same parameters on another table, which stands alone.
@@ -135,13 +133,13 @@ class Result(Dynamics):
         Splines, centring and factor levels keep their fitted meaning. To carry on from the fitted
         rows, include them. The column of known regimes may be left out.
         """
-        columns = self._problem.spec.columns
+        columns = self.problem.spec.columns
         table = columns.read(new_data, optional=[] if columns.known is None else [columns.known])
-        model = self.model._on(table)
-        check_scored(model._problem, self._draws)
+        model = self.model.redefined(self.model.definition.on(table))
+        check_scored(model.definition.problem, self._draws)
         return self._applied(model)
 
-    def _applied(self, model: "Model") -> Self:
+    def _applied(self, model: ModelBase) -> Self:
         return type(self)(model, self._draws)
 
     def log_scores(self) -> pd.Series:
@@ -149,11 +147,11 @@ class Result(Dynamics):
 
         For a fit they add up to ``loglik``.
         """
-        return residuals.log_scores(self._problem, self._draws)
+        return residuals.log_scores(self.problem, self._draws)
 
     def stream(self) -> Stream:
         """Return a filter that carries on from the data, one row at a time: see its ``update``."""
-        return Stream(self._problem, self._draws)
+        return Stream(self.problem, self._draws)
 
     @property
     def _refitter(self) -> Climber:
@@ -205,7 +203,7 @@ class Result(Dynamics):
         """
         refit = check_count("refit", int(refit) if isinstance(refit, bool) else refit, 0)
         return backtest(
-            self._problem, self._draws, data, horizon=horizon, refit=refit,
+            self.problem, self._draws, data, horizon=horizon, refit=refit,
             climber=self._refitter if refit else None, known_ahead=known_ahead, truth=truth,
             draws=draws, seed=seed, n_jobs=n_jobs, progressbar=progressbar,
         )  # fmt: skip
@@ -217,7 +215,7 @@ class Result(Dynamics):
         dry days and rounded angles are randomised, from ``seed``. An angle is measured from the
         point opposite its predicted mean direction.
         """
-        return residuals.residuals(self._problem, self._draws, seed)
+        return residuals.residuals(self.problem, self._draws, seed)
 
     def validate(
         self,
@@ -250,15 +248,9 @@ class Result(Dynamics):
             By ``statistic``, ``response`` and ``at``: the ``observed`` value, the simulations'
             ``lower``, ``median`` and ``upper``, and a two-sided ``p_value``.
         """
-        problem, coefs = self._problem, self._draws
+        problem, coefs = self.problem, self._draws
         return validation.validate(problem, coefs, statistics, draws, level, threshold, seed)
 
     def stability(self) -> Stability:
         """Check stability, identifiability and forgetting. See :class:`Stability`."""
-        return stability(self._problem, self._draws)
-
-    def save(self, path: str | os.PathLike) -> None:
-        """Write the model, its data and the results to one NetCDF file, for :func:`load`."""
-        from pymc_nhms.storage.files import save
-
-        save(self, path)
+        return stability(self.problem, self._draws)

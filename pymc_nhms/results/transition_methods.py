@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -15,13 +16,20 @@ from pymc_nhms.specification.problem import Problem
 class Dynamics:
     """Intervals are quantiles over the draws, unless a subclass forms them in another way."""
 
-    _problem: Problem
+    problem: Problem
     _draws: np.ndarray
 
     def _bands(self, function: Callable, quantity: quantities.Quantity, level: float) -> np.ndarray:
         tail, values = check_level(level), quantity.natural(function(self._draws))
         ends = np.quantile(values, [tail, 1 - tail], axis=0, method="inverted_cdf")
         return np.array([quantity.average(values, axis=0), *ends])
+
+    def renumbered_summary(self, order: np.ndarray | None, level: float) -> pd.DataFrame:
+        """Return the summary with regime ``order[k]`` as k, if the constraints allow that.
+
+        :meta private:
+        """
+        raise NotImplementedError
 
     def transition_probabilities(
         self,
@@ -55,7 +63,7 @@ class Dynamics:
             ``regime`` and ``to_regime``.
         """
         kind = quantities.MOVES
-        return quantities.describe(self._problem, kind, self._bands, over, values, at, level)
+        return quantities.describe(self.problem, kind, self._bands, over, values, at, level)
 
     def durations(
         self,
@@ -72,7 +80,7 @@ class Dynamics:
         stay that begins at each hour.
         """
         kind = quantities.DURATIONS
-        return quantities.describe(self._problem, kind, self._bands, over, values, at, level)
+        return quantities.describe(self.problem, kind, self._bands, over, values, at, level)
 
     def shares(
         self,
@@ -89,4 +97,4 @@ class Dynamics:
         under the periodically stationary distribution.
         """
         kind = quantities.SHARES
-        return quantities.describe(self._problem, kind, self._bands, over, values, at, level)
+        return quantities.describe(self.problem, kind, self._bands, over, values, at, level)

@@ -2,14 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pymc_nhms.components.component import Component
-from pymc_nhms.data.tables.table import Table
-from pymc_nhms.model import Model
+from pymc_nhms.definition import Definition
 from pymc_nhms.specification.default_initial import saved_law
 from pymc_nhms.specification.specification import Specification
 from pymc_nhms.storage.arrays import Array
@@ -18,17 +16,17 @@ from pymc_nhms.storage.plain import decode, encode
 _PARTS = "emission", "transition"
 
 
-def describe_model(model: Model) -> dict[str, Any]:
+def describe_model(definition: Definition) -> dict[str, Any]:
     """Return all that the model was built from, but its table."""
-    given, spec = model._arguments, model._problem.spec
+    given, spec = definition.arguments, definition.problem.spec
     return {
         "emission": [_describe(part.component) for part in spec.emissions],
         "transition": _describe(spec.transition.component),
         "options": {name: encode(value) for name, value in given.items() if name not in _PARTS},
         "default_law": spec.initial.settled and spec.initial.settled._asdict(),
         "terms": _terms(spec),
-        "fixed": {name: encode(value) for name, value in model._fixed.items()},
-        "priors": {name: encode(law.describe()) for name, law in model._priors.items()},
+        "fixed": {name: encode(value) for name, value in definition.fixed.items()},
+        "priors": {name: encode(law.describe()) for name, law in definition.prior.laws.items()},
     }
 
 
@@ -38,23 +36,18 @@ def _terms(spec: Specification) -> dict[str, str]:
     return {e.text: e.spelling for d in designs for e in d.encoders.values() if e.has_options}
 
 
-def build_model(description: Mapping[str, Any], table: Table, classes: Iterable[type]) -> Model:
+def model_arguments(description: Mapping[str, Any], classes: Iterable[type]) -> dict[str, Any]:
     """Undo :func:`describe_model`. Formulas pass the same checks as any that a user writes."""
     own = {cls.__name__: cls for cls in classes}
     options = {name: decode(value) for name, value in description["options"].items()}
-    initial = options.get("initial")
-    if initial is None and (settled := description["default_law"]) is not None:
+    if options["initial"] is None and (settled := description["default_law"]) is not None:
         options["initial"] = saved_law(settled)
-    model = Model(
-        replace(table, terms=dict(description["terms"])),
-        emission=[_build(family, own) for family in description["emission"]],
-        transition=_build(description["transition"], own),
-        fixed={name: decode(value) for name, value in description["fixed"].items()},
-        priors={name: decode(law) for name, law in description["priors"].items()},
-        **options,
-    )
-    model._arguments["initial"] = initial
-    return model
+    return options | {
+        "emission": [_build(family, own) for family in description["emission"]],
+        "transition": _build(description["transition"], own),
+        "fixed": {name: decode(value) for name, value in description["fixed"].items()},
+        "priors": {name: decode(law) for name, law in description["priors"].items()},
+    }
 
 
 def _is_built_in(cls: type) -> bool:

@@ -123,7 +123,7 @@ def test_times_that_were_rounded_or_turned_into_utc_are_still_regular(plain):
 )
 def test_a_long_hole_keeps_the_times_at_its_ends(plain, convert):
     steps = np.arange(200) + 150_000 * (np.arange(200) >= 100)
-    times = at(plain.assign(t=convert(steps))).model._problem.table.times
+    times = at(plain.assign(t=convert(steps))).model.definition.problem.table.times
     assert times.equals(pd.Index(convert(np.r_[:150, 150_050:150_200])))
 
 
@@ -228,7 +228,7 @@ def test_a_random_intercept_keeps_its_level_through_a_hole(plain):
         panel, regimes=2, emission=nhms.Normal("y ~ 1"), transition=nhms.Logit("~ (1 | unit)"),
         sequence="unit", time="t",
     )  # fmt: skip
-    assert list(model._problem.table.columns["unit"]) == ["a"] * 100 + ["b"] * 100
+    assert list(model.definition.problem.table.columns["unit"]) == ["a"] * 100 + ["b"] * 100
 
 
 @pytest.mark.parametrize(

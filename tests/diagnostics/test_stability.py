@@ -188,6 +188,6 @@ def test_shares_of_draws(plain):
     draws = np.vstack(
         [model.at({"y_mu_coef": [[0, a]], "y_sigma": 1})._draws for a in (0, 0.5, 1.1)]
     )
-    result = stability(model._problem, draws)
+    result = stability(model.definition.problem, draws)
     assert result.verdict == "proven stable"
     assert result.shares.tolist() == pytest.approx([2 / 3, 1 / 3, 0])

@@ -7,8 +7,8 @@ import pymc as pm
 import pytensor
 import pytest
 
-from pymc_nhms import datasets
-from pymc_nhms.distributions import SwitchingAR, find_mle, recover_regimes
+from pymc_nhms import datasets, find_mle
+from pymc_nhms.distributions import SwitchingAR, recover_regimes
 from tests.distributions.reference import evaluate
 
 Y = datasets.lynx()["y"].to_numpy()

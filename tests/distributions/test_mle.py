@@ -3,8 +3,8 @@ import pymc as pm
 import pytensor
 import pytest
 
-from pymc_nhms import FitWarning, Model, Normal, datasets
-from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, find_mle, logit_transition
+from pymc_nhms import FitWarning, Model, Normal, datasets, find_mle
+from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, logit_transition
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 

@@ -19,7 +19,7 @@ def fitted(table, formula, leaving=LEAVING, **options):
     table["y"] = np.random.default_rng(0).normal(size=len(table))
     moves = nhms.Logit(f"~ {formula}")
     model = nhms.Model(table, regimes=2, emission=nhms.Normal("y ~ 1"), transition=moves, **options)
-    terms = model._problem.spec.transition.blocks[0].terms
+    terms = model.definition.problem.spec.transition.blocks[0].terms
     coefs = np.zeros((2, 2, len(terms)))
     coefs[[0, 1], [1, 0]] = leaving[:, : len(terms)]
     return model.at({"y_mu": [0, 1], "y_sigma": 1, "transition_coef": coefs})

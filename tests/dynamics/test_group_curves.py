@@ -17,7 +17,10 @@ def posterior(plain, names, emission, transition, values):
     table = plain[:150].assign(g=np.repeat(names, 50))
     parts = {"emission": nhms.Normal(emission), "transition": nhms.Logit(transition)}
     model = nhms.Model(table, regimes=2, sequence="g", **parts)
-    dims = {block.label: ("chain", "draw", *block.coords) for block in model._prior.effects.blocks}
+    dims = {
+        block.label: ("chain", "draw", *block.coords)
+        for block in model.definition.prior.effects.blocks
+    }
     values = {"y_mu": [0, 3], "y_sigma": [1, 1]} | values
     draws = {name: (dims[name], np.array([[v, v]], float)) for name, v in values.items()}
     draws = xr.Dataset(draws, {"g": names, "chain": [0], "draw": [0, 1]})

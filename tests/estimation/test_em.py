@@ -39,7 +39,7 @@ def build(name, data=None):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_no_step_falls(name):
-    problem = build(name)._problem
+    problem = build(name).definition.problem
     complete, likelihood, layout = CompleteData(problem), Likelihood(problem), problem.spec.layout
     starts = Starts(problem, np.random.default_rng(0))
     coefs = layout.constrained(starts.from_weights(starts.fresh(0)))

@@ -212,7 +212,7 @@ def test_a_spike_on_two_wet_days_of_a_dry_regime_is_a_collapse():
     y[[20, 120]] = 3.0, 3.1
     model = nhms.Model({"y": y}, regimes=2, emission=nhms.HurdleGamma("y ~ 1"))
     start = {"y_mu": [3.05, 8], "y_sigma": [0.05, 6], "y_psi": [0.02, 0.9], "transition": 0.5}
-    found = climb(Likelihood(model._problem), model.at(start)._coefs)
+    found = climb(Likelihood(model.definition.problem), model.at(start).coefs)
     assert found.problem.startswith("regime 0 is very narrow")
 
 

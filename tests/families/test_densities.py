@@ -20,7 +20,7 @@ class Setting:
         self.case, self.table = case, case.table(30)
         self.table.loc[[4, 9, 17], case.family.responses[-1]] = np.nan
         self.table.loc[[9, 22], case.family.responses[0]] = np.nan
-        self.problem = problem = case.model(self.table)._problem
+        self.problem = problem = case.model(self.table).definition.problem
         (part,), spec = problem.spec.emissions, problem.spec
         coefs = spec.layout.split(from_params(spec, case.params))
         self.family, (self.filled, self.observed) = part.component, problem.responses[0]

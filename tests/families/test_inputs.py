@@ -78,7 +78,7 @@ def test_labels_keep_their_meaning_on_other_rows_and_in_simulation():
     with pytest.raises(ValueError, match="'swim' at row 0"):
         fit.apply({"y": ["swim"]})
     # The declaration itself remembers nothing.
-    assert model(family, y=[3, 4, 3])._problem.spec.layout.n_params == 4
+    assert model(family, y=[3, 4, 3]).definition.problem.spec.layout.n_params == 4
 
 
 def test_a_probability_of_zero_rules_out_only_what_it_should():

@@ -58,8 +58,8 @@ def test_default_fit_finds_the_optimum_near_the_truth(run):
 
 
 def test_gradient_is_the_slope(run):
-    likelihood = Likelihood(run.model._problem)
-    free = likelihood.layout.to_free(run.truth._coefs)
+    likelihood = Likelihood(run.model.definition.problem)
+    free = likelihood.layout.to_free(run.truth.coefs)
     steps = 1e-5 * np.eye(len(free))
     slopes = [(likelihood(free + step)[0] - likelihood(free - step)[0]) / 2e-5 for step in steps]
     np.testing.assert_allclose(likelihood(free)[1], slopes, rtol=1e-5, atol=1e-4)

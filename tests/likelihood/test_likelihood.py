@@ -153,7 +153,7 @@ def test_segments_change_nothing_and_the_gradient_matches_differences(
     rng = np.random.default_rng(1)
     data = table(400).assign(unit=np.sort(rng.integers(9, size=400)))
     data.loc[[50, 51, 300], "y"], data.loc[200, "y"] = np.nan, 60.0
-    problem = model_of(data, transition, initial=initial, sequence="unit")._problem
+    problem = model_of(data, transition, initial=initial, sequence="unit").definition.problem
     whole = Likelihood(problem)
     monkeypatch.setattr(likelihood_module, "SEGMENT_FLOATS", 1)
     monkeypatch.setattr(likelihood_module, "SHORTEST_SEGMENT", 8)
@@ -219,12 +219,14 @@ def test_parameters_must_obey_sharing_and_sum_to_one():
 def test_a_very_long_series_decodes_as_its_first_rows_do():
     data = table(300_000)
     model = model_of(data, nhms.Logit("~ z"), initial="uniform")
-    layout = model._problem.spec.layout
+    layout = model.definition.problem.spec.layout
     coefs = layout.to_coefs(np.random.default_rng(2).normal(size=layout.n_free) / 3)
-    fit = model.at(to_dataset(model._problem.spec, coefs))
+    fit = model.at(to_dataset(model.definition.problem.spec, coefs))
     assert len(data) > LONGEST_WHOLE
     assert_allclose(fit.filtered()[:50_000], fit.apply(data[:60_000]).filtered()[:50_000])
-    assert_allclose(Weights(model._problem).chain(coefs).terms().sum(), fit.loglik, rtol=1e-12)
+    assert_allclose(
+        Weights(model.definition.problem).chain(coefs).terms().sum(), fit.loglik, rtol=1e-12
+    )
 
 
 def test_a_single_step_is_evaluated_but_not_estimated():

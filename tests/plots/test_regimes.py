@@ -76,7 +76,7 @@ def test_probabilities_are_stacked(lynx_fit):
 
 
 def test_lags_do_not_cross_sequences(panel):
-    y = panel._problem.table.columns[r"$\bad{$"].reshape(4, 60)
+    y = panel.problem.table.columns[r"$\bad{$"].reshape(4, 60)
     pairs = np.c_[y[:, :-2].ravel(), y[:, 2:].ravel()]
     points = plots.lag_plot(panel, lag=2).collections[-1].get_offsets()
     np.testing.assert_array_equal(points, pairs[~np.isnan(pairs).any(axis=1)])

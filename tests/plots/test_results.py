@@ -44,7 +44,7 @@ def test_the_fan_of_one_sequence(panel):
     future = pd.DataFrame({"$id^$": [r"$\deer1$", r"$\deer3$"], "$x_$": 0.0, "kind": "a"})
     draws = panel.forecast(data=future.assign(day=pd.Timestamp("2021-04-30", tz="Europe/Paris")))
     ax = plots.forecast(panel, draws, sequence=r"$\deer3$")
-    last = panel._problem.table.columns[r"$\bad{$"][-1]
+    last = panel.problem.table.columns[r"$\bad{$"][-1]
     np.testing.assert_array_equal(
         ax.lines[1].get_ydata(), [last, np.median(draws[r"$\bad{$"][:, 1])]
     )

@@ -49,7 +49,7 @@ def test_the_first_regimes_are_conditioned_on_the_presample(short):
 
 
 def test_a_stream_conditions_a_new_sequence_in_the_same_way(short):
-    fit, table = short[0], short[0].model._problem.table
+    fit, table = short[0], short[0].model.definition.problem.table
     stream = fit.stream()
     for row in range(4):
         stream.update({"id": -1, "y": table.columns["y"][row], "z": table.columns["z"][row]})
@@ -60,12 +60,12 @@ def test_the_gradient_holds_where_segments_cut_through_presamples(short, monkeyp
     fit = short[0]
     monkeypatch.setattr(likelihood, "SEGMENT_FLOATS", 1)
     monkeypatch.setattr(likelihood, "SHORTEST_SEGMENT", 8)
-    table = fit.model._problem.table
+    table = fit.model.definition.problem.table
     # With three rows in the first sequence, presamples straddle the multiples of eight.
     rows = {"y": table.columns["y"], "z": table.columns["z"], "id": table.sequences}
     applied = fit.apply({name: values[1:] for name, values in rows.items()})
-    function = likelihood.Likelihood(applied.model._problem)
-    free = function.layout.to_free(fit._coefs)
+    function = likelihood.Likelihood(applied.model.definition.problem)
+    free = function.layout.to_free(fit.coefs)
     value, gradient = function(free)
     assert value == pytest.approx(applied.log_scores().sum())
     changes = [function(free + h)[0] - function(free - h)[0] for h in 1e-6 * np.eye(len(free))]

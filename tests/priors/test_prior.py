@@ -22,13 +22,13 @@ def regression(table, **options):
 
 
 def log_prior(model, params):
-    return model._prior(from_params(model._problem.spec, params))[0]
+    return model.definition.prior(from_params(model.definition.problem.spec, params))[0]
 
 
 def prior_draws(model, n=20_000):
-    space = Space(model._prior)
+    space = Space(model.definition.prior)
     coefs = space.to_coefs(np.random.default_rng(0).normal(size=(n, space.size)))[0]
-    return to_dataset(model._problem.spec, coefs, "draw")
+    return to_dataset(model.definition.problem.spec, coefs, "draw")
 
 
 def test_the_default_is_the_documented_normal(plain):
@@ -72,11 +72,21 @@ def test_overrides_have_their_own_density_and_gradient(plain):
     assert log_prior(model, PARAMS) == pytest.approx(expected)
     assert not model._may_renumber
 
-    coefs, axes = from_params(model._problem.spec, PARAMS), model._problem.spec.layout.basis.T
-    slopes = [model._prior(coefs + 1e-6 * a)[0] - model._prior(coefs - 1e-6 * a)[0] for a in axes]
-    np.testing.assert_allclose(axes @ model._prior(coefs)[1], np.divide(slopes, 2e-6), atol=1e-6)
+    coefs, axes = (
+        from_params(model.definition.problem.spec, PARAMS),
+        model.definition.problem.spec.layout.basis.T,
+    )
+    slopes = [
+        model.definition.prior(coefs + 1e-6 * a)[0] - model.definition.prior(coefs - 1e-6 * a)[0]
+        for a in axes
+    ]
+    np.testing.assert_allclose(
+        axes @ model.definition.prior(coefs)[1], np.divide(slopes, 2e-6), atol=1e-6
+    )
 
-    described = json.loads(json.dumps({k: law.describe() for k, law in model._priors.items()}))
+    described = json.loads(
+        json.dumps({k: law.describe() for k, law in model.definition.prior.laws.items()})
+    )
     assert log_prior(regression(plain, priors=described), PARAMS) == pytest.approx(expected)
 
 
@@ -92,11 +102,11 @@ def test_a_slope_with_its_own_prior_leaves_the_level_alone(plain):
 
 def test_the_default_treats_the_regimes_alike(plain):
     model = regression(plain, regimes=3, initial="estimated", transition=nhms.Logit("~ x"))
-    layout = model._problem.spec.layout
+    layout = model.definition.problem.spec.layout
     coefs = layout.to_coefs(np.random.default_rng(0).normal(size=layout.n_free))
     for order in ([1, 2, 0], [1, 0, 2]):
         moved = layout.relabel(coefs, np.array(order))
-        assert model._prior(moved)[0] == pytest.approx(model._prior(coefs)[0])
+        assert model.definition.prior(moved)[0] == pytest.approx(model.definition.prior(coefs)[0])
 
 
 def test_shared_and_forbidden_entries_keep_their_constraints(plain):
@@ -107,9 +117,9 @@ def test_shared_and_forbidden_entries_keep_their_constraints(plain):
     draws = prior_draws(model, 50)
     assert ((draws["transition"] > 0) == np.array(allowed, bool)).all()
     assert (draws["y_sigma"].std("regime") < 1e-12).all()
-    space = Space(model._prior)
-    coefs = from_params(model._problem.spec, draws.isel(draw=0))
-    point = space.locate(coefs, model._problem.spec.layout.basis.T)[0]
+    space = Space(model.definition.prior)
+    coefs = from_params(model.definition.problem.spec, draws.isel(draw=0))
+    point = space.locate(coefs, model.definition.problem.spec.layout.basis.T)[0]
     np.testing.assert_allclose(space.to_coefs(point[None])[0][0], coefs, atol=1e-10)
 
 

@@ -20,8 +20,8 @@ def levels(data, means, params, **options):
 
 
 def assert_finite_gradient(fit):
-    likelihood = Likelihood(fit._problem)
-    likelihood.value(fit._coefs)
+    likelihood = Likelihood(fit.problem)
+    likelihood.value(fit.coefs)
     assert np.isfinite(likelihood.gradient()).all()
 
 

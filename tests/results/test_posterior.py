@@ -110,7 +110,7 @@ def test_dry_days_do_not_excuse_a_narrow_regime_in_the_draws():
     model = nhms.Model({"y": y}, regimes=2, emission=nhms.HurdleGamma("y ~ 1"))
     spike = {"y_mu": [3.0005, 8], "y_sigma": [5e-4, 6], "y_psi": [0.02, 0.9]}
     draws = model.at(spike | {"transition": [[0.98, 0.02], [0.02, 0.98]]})._draws
-    assert verdict_on(model._problem, draws).problem.startswith("regime 0 is very narrow")
+    assert verdict_on(model.definition.problem, draws).problem.startswith("regime 0 is very narrow")
 
 
 @pytest.mark.slow

@@ -69,13 +69,17 @@ def test_a_formula_models_draws_take_the_fits_numbers(plain, known):
     )  # fmt: skip
     rng, layout, mode = (
         np.random.default_rng(0),
-        model._problem.spec.layout,
-        model.fit("map")._coefs,
+        model.definition.problem.spec.layout,
+        model.fit("map").coefs,
     )
     draws = layout.to_coefs(layout.to_free(mode) + rng.normal(0, 0.1, (100, layout.n_free)))
     mixed = by_order(draws, rng.permuted(np.tile([0, 1], (100, 1)), axis=1), layout.relabel)
     result = aligned(
-        model._problem, model._prior, mixed, layout.relabel(mode, np.array([1, 0])), True
+        model.definition.problem,
+        model.definition.prior,
+        mixed,
+        layout.relabel(mode, np.array([1, 0])),
+        True,
     )
     # Known regimes give the numbers a meaning, so nothing may move.
     np.testing.assert_allclose(result, mixed if known else draws, atol=1e-12)

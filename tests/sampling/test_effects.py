@@ -37,7 +37,10 @@ def posterior(table):
         "y_mu_animal": SHIFTS, "y_mu_animal_sd": [2, 2], "transition_animal": MOVES,
         "transition_animal_sd": 1 - np.eye(2),
     }  # fmt: skip
-    dims = {block.label: ("chain", "draw", *block.coords) for block in model._prior.effects.blocks}
+    dims = {
+        block.label: ("chain", "draw", *block.coords)
+        for block in model.definition.prior.effects.blocks
+    }
     draws = {
         name: (dims[name], np.tile(v, (1, 400, *[1] * np.ndim(v)))) for name, v in values.items()
     }

@@ -19,7 +19,7 @@ def test_leave_one_out_is_the_likelihood_less_that_without_the_step(plain, trans
         table, regimes=2, emission=nhms.Normal("y ~ 1"), transition=transition, sequence="animal",
         fixed={"y_mu": [0, gap], "y_sigma": 1.0},
     )  # fmt: skip
-    problem, layout = model._problem, model._problem.spec.layout
+    problem, layout = model.definition.problem, model.definition.problem.spec.layout
     coefs = layout.to_coefs(np.random.default_rng(1).normal(-0.5, 1, layout.n_free))
 
     def without(row):
@@ -33,17 +33,17 @@ def test_leave_one_out_is_the_likelihood_less_that_without_the_step(plain, trans
     np.testing.assert_allclose(terms[0, 0], expected, atol=1e-9)
 
     by_animal = pointwise.log_likelihood(problem, coefs[None, None], "sequence")
-    alone = [model._on(problem.spec.columns.read(own)) for _, own in table.groupby("animal")]
-    np.testing.assert_allclose(
-        by_animal[0, 0], [Likelihood(m._problem).value(coefs) for m in alone]
-    )
+    alone = [
+        model.definition.on(problem.spec.columns.read(own)) for _, own in table.groupby("animal")
+    ]
+    np.testing.assert_allclose(by_animal[0, 0], [Likelihood(m.problem).value(coefs) for m in alone])
 
 
 def test_kinds_that_do_not_apply_are_refused(lynx_model):
-    assert pointwise.resolve_kind(lynx_model._problem, None) == "one-step"
+    assert pointwise.resolve_kind(lynx_model.definition.problem, None) == "one-step"
     for kind, message in [("leave-one-out", "as a lag"), ("sequence", "several"), ("x", "one of")]:
         with pytest.raises(ValueError, match=message):
-            pointwise.resolve_kind(lynx_model._problem, kind)
+            pointwise.resolve_kind(lynx_model.definition.problem, kind)
 
 
 def test_leave_future_out_matches_the_conjugate_forecasts():
@@ -56,7 +56,7 @@ def test_leave_future_out_matches_the_conjugate_forecasts():
         seen = earlier.table.columns["y"]
         return np.c_[rng.normal(seen.mean(), len(seen) ** -0.5, 3000), np.zeros((3000, 2))]
 
-    score = leave_future_out(model._problem, model._problem, draw, 10, 0.5)
+    score = leave_future_out(model.definition.problem, model.definition.problem, draw, 10, 0.5)
     n = np.arange(10, 60)
     exact = stats.norm.logpdf(y[n], y.cumsum()[n - 1] / n, np.sqrt(1 + 1 / n))
     np.testing.assert_allclose(score.pointwise["elpd"], exact, atol=0.15)

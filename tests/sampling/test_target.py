@@ -25,7 +25,7 @@ def test_the_call_and_the_whole_graph_agree(plain, formula, priors):
         sequence="animal", priors=priors,
     )  # fmt: skip
     target = Target(
-        model._problem, model._prior, model._modes(model._problem, None).optima[0].coefs
+        model.definition.problem, model.definition.prior, model.definition.modes().optima[0].coefs
     )
     vector = pt.dvector()
     value = target.graph(vector)

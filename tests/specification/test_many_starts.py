@@ -126,14 +126,14 @@ def test_a_second_order_chain_starts_from_a_law_over_its_histories():
     joint += np.log(law[a, b] * moves[a, b, c] * moves[b, c, d])
     fit = model.at(PARAMS | {"transition": moves, "initial": law})
     assert fit.loglik == pytest.approx(logsumexp(joint, axis=1).sum())
-    swapped = model._problem.spec.layout.relabel(fit._coefs, np.array([1, 0]))
-    assert Likelihood(model._problem).value(swapped) == pytest.approx(fit.loglik)
+    swapped = model.definition.problem.spec.layout.relabel(fit.coefs, np.array([1, 0]))
+    assert Likelihood(model.definition.problem).value(swapped) == pytest.approx(fit.loglik)
 
 
 def test_the_pymc_model_has_the_same_likelihood_and_a_prior_that_favours_no_regime(gappy_fit):
-    model, coefs = gappy_fit.model, gappy_fit._coefs
-    swapped = model._problem.spec.layout.relabel(coefs, np.array([1, 0]))
-    assert model._prior(swapped)[0] == pytest.approx(model._prior(coefs)[0])
+    model, coefs = gappy_fit.model, gappy_fit.coefs
+    swapped = model.definition.problem.spec.layout.relabel(coefs, np.array([1, 0]))
+    assert model.definition.prior(swapped)[0] == pytest.approx(model.definition.prior(coefs)[0])
     assert panels.loglik_in_pymc(gappy_fit) == pytest.approx(gappy_fit.loglik)
 
 

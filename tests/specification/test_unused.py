@@ -152,7 +152,7 @@ def test_sequences_of_one_row_have_no_transitions(plain):
 def test_a_history_that_cannot_happen_has_no_moves(plain):
     cycle = nhms.Logit(order=2, allowed=np.eye(3) + np.roll(np.eye(3), 1, axis=1))
     model = nhms.Model(plain, regimes=3, emission=nhms.Normal("y ~ 1"), transition=cycle)
-    assert model._problem.spec.layout.n_params == 6 + 6
+    assert model.definition.problem.spec.layout.n_params == 6 + 6
 
 
 def test_amounts_need_wet_rows(grouped):

@@ -254,7 +254,7 @@ class Forgetful(nhms.Normal):
 def test_a_users_family_is_built_only_when_passed(plain, path):
     fit = nhms.Model(plain, regimes=2, emission=Normal("y ~ 1")).at(PARAMS)
     loaded = round_trip(fit, path, classes=[Normal])
-    assert type(loaded.model._problem.spec.emissions[0].component) is Normal
+    assert type(loaded.model.definition.problem.spec.emissions[0].component) is Normal
     with pytest.raises(ValueError, match=r"classes=\[Normal\]"):
         nhms.load(path)
 

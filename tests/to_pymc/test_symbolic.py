@@ -19,7 +19,7 @@ QUICK = {"progressbar": False, "compile_kwargs": {"mode": NUMPY_MODE}}
 
 def assert_same_as_the_fit(model):
     """At a random point, the terms, the prior and the gradient are those that the fit computes."""
-    pymc, space = model.to_pymc(), Space(model._prior)
+    pymc, space = model.to_pymc(), Space(model.definition.prior)
     point = np.random.default_rng(0).normal(0, 0.3, space.size)
     names = [value.name for value in pymc.value_vars]
     values = dict(zip(names, np.split(point, space.edges[1:-1]), strict=True))
@@ -31,7 +31,7 @@ def assert_same_as_the_fit(model):
     )
 
     (coefs,), (density,) = space.to_coefs(point[None])
-    likelihood = Likelihood(model._problem)
+    likelihood = Likelihood(model.definition.problem)
     likelihood.value(coefs)
     np.testing.assert_allclose(terms, likelihood.terms, atol=1e-9)
     assert prior == pytest.approx(density)
@@ -72,8 +72,10 @@ def test_variables_are_the_reported_parameters(lynx_model, lynx_fit):
 
 
 def test_pymc_reads_our_draws(lynx_model, lynx_fit):
-    draws = np.tile(lynx_fit._coefs, (1, 40, 1))
-    idata = xr.DataTree.from_dict({"posterior": posterior_group(lynx_model._prior.effects, draws)})
+    draws = np.tile(lynx_fit.coefs, (1, 40, 1))
+    idata = xr.DataTree.from_dict(
+        {"posterior": posterior_group(lynx_model.definition.prior.effects, draws)}
+    )
     with lynx_model.to_pymc():
         terms = pm.compute_log_likelihood(idata, **QUICK)["log_likelihood"]["y"]
         paths = pm.sample_posterior_predictive(idata, random_seed=0, progressbar=False)

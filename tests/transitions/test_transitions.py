@@ -116,7 +116,7 @@ def test_higher_order_panels_against_enumeration(order, family):
     np.testing.assert_allclose(fit.smoothed().T, np.hstack(smoothed))
     assert set(fit.viterbi()) <= {0, 1}
     # The kernels get K moves from each state, not one to every other state.
-    chain = Weights(model._problem).chain(fit._coefs)
+    chain = Weights(model.definition.problem).chain(fit.coefs)
     assert chain.log_transition.shape == (states, 2, 10)
 
 

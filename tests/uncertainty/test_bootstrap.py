@@ -62,9 +62,9 @@ def test_labels_follow_the_truth_from_any_start(plain):
     drawn = hmm(plain).at(params).bootstrap(20, starts=6, seed=1).params
     assert (abs(drawn["y_mu"] - [3, 0]) < 1).all()
     fit = hmm(plain).at(params)
-    swapped = fit._problem.spec.layout.relabel(fit._coefs, np.array([1, 0]))
+    swapped = fit.problem.spec.layout.relabel(fit.coefs, np.array([1, 0]))
     found = over_replicates(
-        lambda r: r.refit(fit._problem, swapped).coefs, fit._problem, fit._coefs, 5, seed=1
+        lambda r: r.refit(fit.problem, swapped).coefs, fit.problem, fit.coefs, 5, seed=1
     )
     assert (abs(np.array(found)[:, :2] - [3, 0]) < 1).all()
 
@@ -75,8 +75,8 @@ def test_replicates_keep_gaps_presamples_and_the_places_of_known_regimes():
         y=table["y"].mask(table.index == 20), known=table["truth"].where(table.index % 5 == 4)
     )
     fit = by_hand.model(table, known="known").at(by_hand.PARAMS)
-    for replicate in over_replicates(lambda r: r, fit._problem, fit._coefs, 3, seed=1):
-        y, known = (replicate.on(fit._problem).table.columns[name] for name in ("y", "known"))
+    for replicate in over_replicates(lambda r: r, fit.problem, fit.coefs, 3, seed=1):
+        y, known = (replicate.on(fit.problem).table.columns[name] for name in ("y", "known"))
         assert np.flatnonzero(np.isnan(y)).tolist() == [20]
         assert np.flatnonzero(y == table["y"]).tolist() == [0, 1, 21, 22]
         np.testing.assert_array_equal(

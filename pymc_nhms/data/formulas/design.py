@@ -35,14 +35,14 @@ class Design:
         self.has_intercept = () in formula.terms
         factors = dict.fromkeys(factor for term in formula.terms for factor in term)
         self.encoders = {factor: Encoder(factor, table, rows) for factor in factors}
-        self._products = self._code_terms()
-        widths = [math.prod(len(e.names(r)) for e, r in parts) for _, parts in self._products]
+        self.products = self._code_terms()
+        widths = [math.prod(len(e.names(r)) for e, r in parts) for _, parts in self.products]
         if sum(widths) > MAX_TERMS:
             raise ValueError(
                 f"{formula.text!r} has {sum(widths)} columns; the limit is {MAX_TERMS}."
             )
         self.names, self.terms, offsets = [], [], []
-        for term, parts in self._products:
+        for term, parts in self.products:
             for names in itertools.product(*(encoder.names(reduced) for encoder, reduced in parts)):
                 self.names.append(":".join(names) or INTERCEPT)
                 self.terms.append(term)
@@ -77,7 +77,7 @@ class Design:
             vars(design).pop(cached, None)
         design.is_constant, design.inputs = False, self.inputs | other.inputs
         design.encoders = self.encoders | other.encoders
-        design._products = self._products + other._products
+        design.products = self.products + other.products
         design.names, design.terms = self.names + other.names, self.terms + other.terms
         design.offsets, design.root = np.pad(self.offsets, more), np.pad(self.root, more)
         design.centre, design.spread = np.pad(self.centre, more), np.pad(self.spread, more)
@@ -117,7 +117,7 @@ class Design:
 
         return [
             math.prod(factors[1:], start=factors[0]) if factors else 1.0
-            for _, parts in self._products
+            for _, parts in self.products
             for factors in itertools.product(*itertools.starmap(of, parts))
         ]
 

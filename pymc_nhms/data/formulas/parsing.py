@@ -1,4 +1,5 @@
 """From a formula's text to its responses and terms."""
+# ruff: noqa: SLF001 (formulaic has no public hook on its operators)
 
 import ast
 import copy
