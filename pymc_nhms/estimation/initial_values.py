@@ -3,6 +3,7 @@
 import numpy as np
 
 from pymc_nhms.families.weighted_estimates import regress
+from pymc_nhms.search.clusters import far_apart
 from pymc_nhms.search.guesses import Guesses, standardised
 from pymc_nhms.specification.problem import Problem
 
@@ -28,6 +29,15 @@ class Starts(Guesses):
             problem.spec.possible_moves, np.array(levels), np.array(residuals), terms,
             problem.steps.starts, rng,
         )  # fmt: skip
+
+    def fresh(self, number: int) -> np.ndarray:
+        if self.regimes > 2 and self.problem.spec.needs.memory:
+            # In the switching-mean form, regimes that change quickly can do the work of the lags.
+            # Only a guess that follows each single value leads to such an optimum.
+            number, turn = divmod(number, 2)
+            if not turn:
+                return self.from_labels(far_apart(self.levels, self.regimes, self.rng), True)
+        return super().fresh(number)
 
     def from_weights(self, weights: np.ndarray) -> np.ndarray:
         """Return the coefficients that suit positive ``weights`` (K, T) of the regimes."""
