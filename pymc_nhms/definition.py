@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from pymc_nhms.data.tables import Table
-from pymc_nhms.estimation.estimate import CLIMBERS, estimate
-from pymc_nhms.estimation.maximisation import Climber, LogPrior
+from pymc_nhms.estimation.estimate import estimate
+from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.estimation.numbering import check_order_by
-from pymc_nhms.estimation.posterior_mode import PosteriorClimber
 from pymc_nhms.priors import Prior
 from pymc_nhms.search.optimum import Search
 from pymc_nhms.specification.estimability import check_estimable
@@ -56,13 +55,9 @@ class Definition:
         """Tell whether regimes take the standard order. Only ``order_by`` overrules a start."""
         return start is None or self.problem.spec.order_by is not None
 
-    def log_prior(self, method: str) -> LogPrior | None:
-        """Return the prior, if ``method`` maximises the posterior."""
-        return self.prior if method == "map" else None
-
     def climber(self, method: str) -> Climber:
         """Return the optimiser of a method of ``fit``."""
-        climbers = CLIMBERS | {"map": PosteriorClimber(self.prior)}
+        climbers = {"mle": Climber(), "em": Climber(by_em=True), "map": Climber(self.prior)}
         if method not in climbers:
             raise ValueError(f"method must be one of {list(climbers)}, not {method!r}.")
         return climbers[method]

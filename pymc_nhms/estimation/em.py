@@ -5,27 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
-from pymc_nhms.estimation.maximisation import climb
 from pymc_nhms.likelihood.complete_data import CompleteData
-from pymc_nhms.likelihood.likelihood import Likelihood
-from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER, FINE
-from pymc_nhms.search.optimum import Optimum
 from pymc_nhms.specification.problem import Problem
 
 # An M-step ends when its gradient has fallen by this factor, or after so many iterations.
 _M_TOLERANCE, _M_ITERATIONS = 1e-2, 25
 # The factor by which the longest extrapolation grows after a success, and shrinks after a failure.
 _STRETCH = 4.0
-
-
-def climb_by_em(
-    likelihood: Likelihood,
-    coefs: np.ndarray,
-    tolerance: float = FINE,
-    max_iter: int = DEFAULT_MAX_ITER,
-) -> Optimum | None:
-    """Maximise from ``coefs`` by EM, with the stopping rule and the verdicts of :func:`climb`."""
-    return climb(likelihood, coefs, tolerance, max_iter, ascend=Ascent(likelihood.problem))
 
 
 def em_step(complete: CompleteData, coefs: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -5,18 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pymc_nhms.estimation.em import climb_by_em
 from pymc_nhms.estimation.formula_search import search
-from pymc_nhms.estimation.inspection import inspector_of
-from pymc_nhms.estimation.maximisation import Climber, climb
+from pymc_nhms.estimation.inspection import count_values, inspector_of
+from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.estimation.numbering import regime_order
 from pymc_nhms.estimation.thresholds import search_thresholds
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER, FINE
 from pymc_nhms.search.optimum import REGULAR, Optimum, Search
 from pymc_nhms.specification.problem import Problem
-
-CLIMBERS: dict[str, Climber] = {"mle": climb, "em": climb_by_em}
 
 
 def estimate(
@@ -28,16 +25,16 @@ def estimate(
             "The model scores only one row, from which no parameters can be estimated. Give it "
             "more rows, or evaluate it with at()."
         )
-    values = sum(int(observed.sum()) for _, observed in problem.responses)
-    if problem.spec.layout.n_params > values:
+    parameters, values = problem.spec.layout.n_params, count_values(problem)
+    if parameters > values and climber.prior is None:
         raise ValueError(
-            f"The model has {problem.spec.layout.n_params} parameters, but there are only {values} "
-            "values to score. Use fewer regimes or terms, or share parameters."
+            f"The model has {parameters} parameters, but there are only {values} values to score. "
+            "Use fewer regimes or terms, share parameters, or fit with priors (method='map')."
         )
     if not problem.spec.transition.component.is_hidden:
         # The data give the regimes, so there is no use for a start, and nothing to renumber.
         max_iter = options.get("max_iter", DEFAULT_MAX_ITER)
-        return search_thresholds(problem, climber, max_iter, climber not in CLIMBERS.values())
+        return search_thresholds(problem, climber, max_iter)
     found = search(problem, start=start, climber=climber, **options)
     best, *others = found.optima
     return replace(found, optima=(numbered(problem, best) if renumber else best, *others))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pymc_nhms.estimation.initial_values import Starts
 from pymc_nhms.estimation.inspection import inspector_of
-from pymc_nhms.estimation.maximisation import Climber, climb
+from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.search.attempts import Attempts
 from pymc_nhms.search.multistart import best_of, most_starts
@@ -28,7 +28,7 @@ def search(
     start: np.ndarray | None = None,
     rng: np.random.Generator,
     max_iter: int = DEFAULT_MAX_ITER,
-    climber: Climber = climb,
+    climber: Climber,
     n_jobs: int | None = 1,
     progressbar: bool | None = False,
     is_checked: bool = False,

@@ -1,5 +1,6 @@
 """What the verdict on an optimum reads from a formula model."""
 
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from weakref import WeakKeyDictionary
 
@@ -16,6 +17,9 @@ from pymc_nhms.search.optimum import Optimum
 from pymc_nhms.search.verdict import Judge
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.specification import Specification
+
+_LEVEL_AND_SCALE = 2
+_INTERPOLATING = 1e-2  # of the width of the data
 
 
 class Inspector:
@@ -35,7 +39,12 @@ class Inspector:
         self._has_gaps = bool((np.isnan(values) & problem.steps.scored).any())
         self._counted = np.isfinite(values).T.astype(float)
         is_hidden = spec.transition.component.is_hidden and problem.evidence is None
-        collapse = CollapseTest(*parameter_counts(spec), values, self._name_row, is_hidden)
+        counts = parameter_counts(spec)
+        collapse = CollapseTest(*counts, values, self._name_row, is_hidden)
+        if spec.layout.n_params > count_values(problem):
+            # Priors settle so many, whatever a regime's rows. But they can fit those rows exactly.
+            own, reads = np.minimum(counts, _LEVEL_AND_SCALE)
+            collapse = replace(collapse, own=own, reads=reads, vanished=_INTERPOLATING)
         moves = spec.transition.blocks[0]
         self.judge = Judge(
             collapse, self.chain, self._floors if moves.is_free and moves.varies else None
@@ -90,6 +99,11 @@ def inspector_of(likelihood: Likelihood) -> Inspector:
     if likelihood not in _inspectors:
         _inspectors[likelihood] = Inspector(likelihood.problem)
     return _inspectors[likelihood]
+
+
+def count_values(problem: Problem) -> int:
+    """Return the number of responses that are scored, over all the rows."""
+    return sum(int(observed.sum()) for _, observed in problem.responses)
 
 
 def relative_spreads(spec: Specification, coefs: np.ndarray) -> np.ndarray:

@@ -1,39 +1,24 @@
-"""Climbing a formula model's likelihood from one start."""
+"""Maximising a formula model's likelihood or posterior from one start."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pymc_nhms.estimation.em import Ascent
 from pymc_nhms.estimation.inspection import inspector_of
 from pymc_nhms.estimation.scaling import step_sizes
 from pymc_nhms.likelihood.likelihood import Likelihood
-from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER, FINE, climb_surface
-from pymc_nhms.search.optimum import Optimum
-
-type LogPrior = Callable[[np.ndarray], tuple[float, np.ndarray]]
-"""From coefficients to a term added to the log-likelihood, and its gradient."""
-
-type Climber = Callable[[Likelihood, np.ndarray, float, int], Optimum | None]
-"""From a start, a tolerance and the most iterations to an optimum, as :func:`climb`."""
+from pymc_nhms.priors import Prior
+from pymc_nhms.search.objective import Differentiable, Objective
+from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER, FINE, maximise
+from pymc_nhms.search.optimum import REGULAR, THRESHOLD_LIMIT, Optimum
 
 
-def climb(
-    likelihood: Likelihood,
-    coefs: np.ndarray,
-    tolerance: float = FINE,
-    max_iter: int = DEFAULT_MAX_ITER,
-    log_prior: LogPrior | None = None,
-    ascend: Callable | None = None,
-) -> Optimum | None:
-    """Maximise the likelihood, plus any ``log_prior``, as :func:`climb_surface` does."""
-    surface, start = _Surface(likelihood, log_prior), likelihood.layout.constrained(coefs)
-    return climb_surface(surface, start, tolerance, max_iter, ascend)
+class FormulaObjective(Objective):
+    """The log-likelihood from compiled pieces, plus any ``penalty``, such as a log prior."""
 
-
-class _Surface:
-    def __init__(self, likelihood: Likelihood, log_prior: LogPrior | None) -> None:
-        self.likelihood, self.log_prior = likelihood, log_prior
-        self.inspector = inspector_of(likelihood)
+    def __init__(self, likelihood: Likelihood, penalty: Differentiable | None = None) -> None:
+        self.likelihood, self.penalty = likelihood, penalty
         self.rows, self.basis = len(likelihood.terms), likelihood.layout.basis
         self.smoothed = np.empty((likelihood.problem.spec.states, self.rows))
 
@@ -41,20 +26,49 @@ class _Surface:
         self, point: np.ndarray, smoothed: np.ndarray | None = None
     ) -> tuple[float, np.ndarray]:
         value, gradient = self.likelihood.value(point), self.likelihood.gradient(smoothed)
-        if self.log_prior is None:
+        if self.penalty is None:
             return value, gradient
-        extra, extra_gradient = self.log_prior(point)
+        extra, extra_gradient = self.penalty(point)
         return value + extra, gradient + extra_gradient
 
-    def survey(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray] | None:
+    def survey(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         value, gradient = self.evaluate(point, self.smoothed)
-        gradient = gradient @ self.basis
-        if not np.isfinite(value + gradient.sum()):
-            return None
-        sizes = step_sizes(self.likelihood, point, self.smoothed)
-        if self.log_prior is None:
-            sizes[self.inspector.unseen_widths(self.smoothed)] = 0.0
-        return value, gradient, sizes
+        return value, gradient @ self.basis, step_sizes(self.likelihood, point, self.smoothed)
+
+    def unseen_widths(self, point: np.ndarray) -> np.ndarray:
+        if self.penalty is not None:
+            return np.empty(0, int)
+        return inspector_of(self.likelihood).unseen_widths(self.smoothed)
 
     def judged(self, found: Optimum, is_level: bool) -> Optimum:
-        return self.inspector.judged(found, self.smoothed, is_level)
+        return inspector_of(self.likelihood).judged(found, self.smoothed, is_level)
+
+
+@dataclass(frozen=True, eq=False)
+class Climber:
+    """A method of estimation: of the likelihood, or with a ``prior`` of the posterior.
+
+    It never works to a tolerance under ``finest``.
+    """
+
+    prior: Prior | None = None
+    by_em: bool = False
+    finest: float = 0.0
+
+    def __call__(
+        self,
+        likelihood: Likelihood,
+        coefs: np.ndarray,
+        tolerance: float = FINE,
+        max_iter: int = DEFAULT_MAX_ITER,
+    ) -> Optimum | None:
+        """Return the optimum above ``coefs``, or None if the likelihood there is zero."""
+        start = likelihood.layout.constrained(coefs)
+        start = start if self.prior is None else self.prior.supported(start)
+        ascend = Ascent(likelihood.problem) if self.by_em else None
+        objective = FormulaObjective(likelihood, self.prior)
+        found = maximise(objective, start, max(tolerance, self.finest), max_iter, ascend)
+        if self.prior and found and found.status == THRESHOLD_LIMIT and found.converged:
+            # Steeper slopes would raise the likelihood, but the prior holds them.
+            return replace(found, status=REGULAR, problem="")
+        return found

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.optimize import bisect
 
 from pymc_nhms.mle.frame import Frame
-from pymc_nhms.mle.surface import Objective, UnknownSurface, distance
+from pymc_nhms.mle.model_objective import UnscaledObjective, distance
 from pymc_nhms.search.covariance import NUDGE
-from pymc_nhms.search.optimiser import climb_surface
+from pymc_nhms.search.objective import Differentiable
+from pymc_nhms.search.optimiser import maximise
 
 _TOLERANCE, _ITERATIONS = 0.05, 400
 # A parameter that the earlier ones can stand in for, to one part in this many, adds nothing.
@@ -17,15 +18,17 @@ _MOST_PASSES = 4
 
 
 @np.errstate(all="ignore")
-def find_frame(alike: Objective, loglik: Objective, origin: np.ndarray, rows: int) -> Frame:
+def find_frame(
+    alike: Differentiable, loglik: Differentiable, origin: np.ndarray, rows: int
+) -> Frame:
     """Return the frame at the maximum of ``alike``, a likelihood in which the regimes are alike.
 
     Each parameter's axis is cleared of what the earlier ones can do in its place, which in effect
     centres the covariates.
     """
-    surface = UnknownSurface(alike, len(origin), rows)
-    top = climb_surface(surface, origin, _TOLERANCE, _ITERATIONS)
-    steps = np.diag(surface.latest)
+    objective = UnscaledObjective(alike, len(origin), rows)
+    top = maximise(objective, origin, _TOLERANCE, _ITERATIONS)
+    steps = np.diag(objective.latest)
     centre = origin if top is None else _off_the_edges(alike, top.coefs, top.value, steps)
     value = alike(centre)[0]
     curved: list[np.ndarray] = []
@@ -49,7 +52,7 @@ def find_frame(alike: Objective, loglik: Objective, origin: np.ndarray, rows: in
 
 
 def _sorted_out(
-    loglik: Objective, centre: np.ndarray, basis: np.ndarray, doubtful: dict[int, np.ndarray]
+    loglik: Differentiable, centre: np.ndarray, basis: np.ndarray, doubtful: dict[int, np.ndarray]
 ) -> Frame:
     """Return the frame, less the columns whose ``doubtful`` axes have no effect anywhere."""
     typical = centre + basis @ np.random.default_rng(0).uniform(-0.1, 0.1, len(centre))
@@ -68,7 +71,7 @@ def _sorted_out(
 
 
 def _off_the_edges(
-    objective: Objective, point: np.ndarray, value: float, steps: np.ndarray
+    objective: Differentiable, point: np.ndarray, value: float, steps: np.ndarray
 ) -> np.ndarray:
     """Bring back the parameters that have run onto level ground, where no climb would move them."""
     for step in steps:
@@ -82,13 +85,13 @@ def _off_the_edges(
 
 
 def _above(
-    share: float, objective: Objective, point: np.ndarray, way: np.ndarray, level: float
+    share: float, objective: Differentiable, point: np.ndarray, way: np.ndarray, level: float
 ) -> float:
     return 1.0 if objective(point + share * way)[0] >= level else -1.0
 
 
 def _cleared(
-    objective: Objective,
+    objective: Differentiable,
     point: np.ndarray,
     value: float,
     axis: np.ndarray,

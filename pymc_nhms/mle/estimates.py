@@ -8,8 +8,8 @@ import xarray as xr
 
 from pymc_nhms.mle.entries import Entries
 from pymc_nhms.mle.model_attempts import ModelAttempts
-from pymc_nhms.mle.surface import ModelSurface
-from pymc_nhms.search.covariance import NUDGE, Covariance, information
+from pymc_nhms.mle.model_objective import ModelObjective
+from pymc_nhms.search.covariance import NUDGE, Covariance
 from pymc_nhms.search.optimum import (
     COLLAPSED,
     ODD_VALUES,
@@ -111,9 +111,9 @@ def _standard_errors(
     attempts: ModelAttempts, entries: Entries, point: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Return them, a note on each that is missing, and what the curvature shows to be wrong."""
-    surface, frame = attempts.surface, attempts.frame
-    axes = (frame.basis * surface.sizes(point, *surface.evaluate(point))).T
-    curvature = np.nan_to_num(information(lambda at: surface.evaluate(at)[1], point, axes))
+    objective, frame = attempts.objective, attempts.frame
+    axes, curvature = objective.information(point)
+    curvature = np.nan_to_num(curvature)
     errors = Covariance.of(point, axes, curvature, [], _FLAT).standard_errors(entries.many)
     usual = entries.movement(frame.centre, NUDGE * frame.basis.T)
     is_edge = entries.movement(point, NUDGE * frame.basis.T) < _STILL * usual
@@ -138,6 +138,6 @@ def _on_a_ridge(
     """
     if not (is_flat := is_flat & entries.belong_to(attempts.target.emitting)).any():
         return entries.labels[:0]
-    alone = ModelSurface(attempts.loglik, attempts.frame.own_parts, attempts.target.rows)
+    alone = ModelObjective(attempts.loglik, attempts.frame.own_parts, attempts.target.rows)
     sharp = alone.basis.T[alone.sizes(point, *alone.evaluate(point)) < _CURVED]
     return entries.labels[is_flat & entries.are_moved(point, sharp, alone.basis.T)]

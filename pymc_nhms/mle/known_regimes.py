@@ -10,7 +10,7 @@ from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.mle.hidden import Hidden
 from pymc_nhms.mle.model_likelihood import Target
-from pymc_nhms.mle.surface import Objective
+from pymc_nhms.search.objective import Differentiable
 
 # With fewer densities and logits, the evaluations that starts need would not repay a compilation.
 _SIZE_TO_COMPILE = 3_000_000
@@ -22,7 +22,7 @@ type Counts = Sequence[np.ndarray]
 class CompleteData:
     """The expected log-likelihood of the data and the regimes, under given counts."""
 
-    def __init__(self, target: Target, loglik: Objective) -> None:
+    def __init__(self, target: Target, loglik: Differentiable) -> None:
         self._chains, self.alike = target.chains, loglik
         if not self._chains:
             return
@@ -42,11 +42,11 @@ class CompleteData:
         sticky = [(np.eye(chain.regimes) + 1 / chain.regimes) / 2 for chain in self._chains]
         self.alike = self.guessed(even, sticky)
 
-    def guessed(self, weights: list[np.ndarray], matrices: list[np.ndarray]) -> Objective:
+    def guessed(self, weights: list[np.ndarray], matrices: list[np.ndarray]) -> Differentiable:
         """Return the objective for each chain's weights (K, T) of the regimes, and its matrix."""
         return self.given(list(map(_counts, self._chains, weights, matrices)))
 
-    def given(self, counts: Sequence[Counts]) -> Objective:
+    def given(self, counts: Sequence[Counts]) -> Differentiable:
         """Return the objective for each chain's counts, less any of what cannot happen."""
         arrays = []
         for chain, own in zip(self._chains, counts, strict=True):

@@ -9,11 +9,12 @@ from pymc_nhms.mle.chain_inspection import Inspector
 from pymc_nhms.mle.frame import Frame
 from pymc_nhms.mle.known_regimes import CompleteData
 from pymc_nhms.mle.model_likelihood import Target
+from pymc_nhms.mle.model_objective import ModelObjective
 from pymc_nhms.mle.renumbering import counts_in_order, standard_order
 from pymc_nhms.mle.score_guesses import ScoreGuesses
-from pymc_nhms.mle.surface import ModelSurface, Objective
 from pymc_nhms.search.attempts import Attempts
-from pymc_nhms.search.optimiser import FINE, ROUGH, ROUND, by_lbfgs, climb_surface
+from pymc_nhms.search.objective import Differentiable
+from pymc_nhms.search.optimiser import FINE, ROUGH, ROUND, by_lbfgs, maximise
 from pymc_nhms.search.optimum import Optimum, Search
 from pymc_nhms.search.verdict import Judge
 
@@ -29,22 +30,22 @@ class ModelAttempts(Attempts):
     """Climbs of ``loglik``, from the parameters that best suit guesses of the regimes."""
 
     target: Target
-    loglik: Objective
+    loglik: Differentiable
     complete: CompleteData
     frame: Frame
 
     @cached_property
-    def surface(self) -> ModelSurface:
+    def objective(self) -> ModelObjective:
         """The likelihood along the frame."""
         inspectors = [Inspector(chain, self.frame) for chain in self.target.chains]
-        return ModelSurface(self.loglik, self.frame.basis, self.target.rows, inspectors)
+        return ModelObjective(self.loglik, self.frame.basis, self.target.rows, inspectors)
 
     @cached_property
     def guesses(self) -> list[ScoreGuesses]:
         return [ScoreGuesses(chain, self.frame) for chain in self.target.chains]
 
     def climb(self, point: np.ndarray, tolerance: float) -> Optimum | None:
-        return climb_surface(self.surface, point, tolerance, self.max_iter)
+        return maximise(self.objective, point, tolerance, self.max_iter)
 
     def fresh(self, number: int, rng: np.random.Generator) -> np.ndarray:
         if not self.target.chains and number % 2:
@@ -56,15 +57,15 @@ class ModelAttempts(Attempts):
 
     @property
     def judges(self) -> list[Judge]:
-        return [inspector.judge for inspector in self.surface.inspectors]
+        return [inspector.judge for inspector in self.objective.inspectors]
 
     @cached_property
     def density_axes(self) -> np.ndarray:
-        moved = [own.moved.any(axis=(1, 2)) for own in self.surface.inspectors]
+        moved = [own.moved.any(axis=(1, 2)) for own in self.objective.inspectors]
         return self.frame.basis.T[np.any(moved, axis=0)]
 
     def entries_of(self, chain: int, regime: int, response: int) -> np.ndarray:
-        moved = self.surface.inspectors[chain].moved[:, regime]
+        moved = self.objective.inspectors[chain].moved[:, regime]
         return self.frame.own_parts[:, moved[:, min(response, moved.shape[1] - 1)]].any(axis=1)
 
     @np.errstate(all="ignore")
@@ -90,8 +91,8 @@ class ModelAttempts(Attempts):
         if best.problem or all((np.diff(order) > 0).all() for order in orders):
             return found
         objective = self.complete.given(list(map(counts_in_order, chains, orders)))
-        surface = ModelSurface(objective, self.frame.basis, self.target.rows)
-        start = climb_surface(surface, self.frame.centre, ROUGH, self.max_iter)
+        surface = ModelObjective(objective, self.frame.basis, self.target.rows)
+        start = maximise(surface, self.frame.centre, ROUGH, self.max_iter)
         moved = start and self.climb(start.coefs, FINE)
         if moved is None or not moved.converged or abs(moved.value - best.value) > 1e-4:
             refusal = "" if chosen is None else _TIED

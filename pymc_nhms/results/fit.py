@@ -20,6 +20,7 @@ from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.estimation.summary import check_level, wald_summary
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.limits import check_count
+from pymc_nhms.priors import Prior
 from pymc_nhms.results import report
 from pymc_nhms.results.bootstrap_result import Bootstrap
 from pymc_nhms.results.result import Result
@@ -122,11 +123,13 @@ class Fit(Result, Printable):
         )
         return Fit(self.model, Search((found,)), self.method)
 
+    @property
+    def _prior(self) -> Prior | None:
+        return self.model.definition.prior if self.method == "map" else None
+
     @cached_property
     def _covariance(self) -> Covariance:
-        return observed_covariance(
-            self.problem, self.coefs, self.model.definition.log_prior(self.method)
-        )
+        return observed_covariance(self.problem, self.coefs, self._prior)
 
     def summary(
         self, level: float = 0.95, *, errors: Literal["observed", "sandwich"] = "observed"
@@ -183,7 +186,7 @@ class Fit(Result, Printable):
         """
         if self.method == "given" or not self.converged:
             raise ValueError("A profile starts from a maximum: use a converged fit of these rows.")
-        prior = self.model.definition.log_prior(self.method)
+        prior = self._prior
         return profile_intervals(
             self.problem, self._covariance, prior, parameters, level, n_jobs, progressbar
         )

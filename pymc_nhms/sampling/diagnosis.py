@@ -9,8 +9,9 @@ from scipy.special import softmax
 
 from pymc_nhms.estimation.estimate import numbered
 from pymc_nhms.estimation.inspection import inspector_of, parameter_counts
+from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.estimation.numbering import regime_order
-from pymc_nhms.estimation.posterior_mode import PosteriorClimber, laplace_axes, with_rivals
+from pymc_nhms.estimation.posterior_mode import laplace_axes, with_rivals
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.priors import Prior
 from pymc_nhms.sampling.effect_coordinates import approximate_effects
@@ -51,7 +52,7 @@ def weigh_modes(
 
     Unless ``always``, return none if the first of ``optima`` has no rival.
     """
-    likelihood, climber = Likelihood(problem), PosteriorClimber(prior)
+    likelihood, climber = Likelihood(problem), Climber(prior)
     known = with_rivals(optima, _FAR_BELOW)
     if len(known) == 1 and not always:
         return []
@@ -129,7 +130,7 @@ def idle_mass(problem: Problem, prior: Prior, optima: Sequence[Optimum]) -> floa
     That regime's parameters then range over their whole prior: a plateau that is low but wide,
     and that no search for modes finds.
     """
-    climber, plateaus = PosteriorClimber(prior), []
+    climber, plateaus = Climber(prior), []
     for regime in np.flatnonzero(parameter_counts(problem.spec)[0]).tolist():
         likelihood = Likelihood(problem.without(regime))
         if (top := climber(likelihood, optima[0].coefs, ROUGH)) is not None:

@@ -62,6 +62,7 @@ class CollapseTest:
     For one response, each regime has ``own`` (K,) parameters to itself, and its density ``reads``
     (K,) so many in all. ``observations`` (n, T) are the values behind the widths, NaN elsewhere.
     ``name_row`` describes a step to a user. Regimes that the data give are not ``hidden``.
+    A width has ``vanished`` at this share of the data's.
     """
 
     own: np.ndarray
@@ -69,6 +70,7 @@ class CollapseTest:
     observations: np.ndarray
     name_row: Callable[[int], str]
     hidden: bool = True
+    vanished: float = VANISHED
 
     @np.errstate(all="ignore")
     def __call__(self, occupancy: Occupancy, chain: Callable[[], Chain]) -> Collapse:
@@ -118,7 +120,7 @@ class CollapseTest:
     def _without_support(self, occupancy: Occupancy, rows: np.ndarray) -> Collapse | None:
         """Find a regime that has no width left, or too few ``rows``."""
         probabilities, widths, values = occupancy
-        for k, response in np.argwhere((values > FEWEST_VALUES) & ~(widths >= VANISHED)):
+        for k, response in np.argwhere((values > FEWEST_VALUES) & ~(widths >= self.vanished)):
             place = self._resting_on(probabilities[k], response)
             return Collapse(f"the scale of regime {k} runs to zero{place}", bool(place))
         is_tiny = self._can_choose & (rows < OUTLIERS + 0.5)

@@ -12,15 +12,6 @@ NUDGE = 1e-3
 FLAT = 1e-6
 
 
-@np.errstate(all="ignore")
-def information(
-    gradient: Callable[[np.ndarray], np.ndarray], point: np.ndarray, axes: np.ndarray
-) -> np.ndarray:
-    """Return minus the Hessian along ``axes`` (n, size), by central differences of the gradient."""
-    changes = [gradient(point - NUDGE * axis) - gradient(point + NUDGE * axis) for axis in axes]
-    return np.reshape(changes, axes.shape) @ axes.T / (2 * NUDGE)
-
-
 @dataclass(frozen=True, eq=False)
 class Covariance:
     """The estimate's uncertainty as independent ``directions`` (n, size) with their variances.

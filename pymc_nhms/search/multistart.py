@@ -82,11 +82,20 @@ class _Progress:
         self.tried, self.failed = self.tried + 1, self.failed + (found is None)
         if found is not None:
             record(self.optima, found)
+            self._lift_handicaps()
         if runs.leader is not None and attempts.has_failed_enough(runs.setbacks):
             runs.give_up()
         guide = runs.guide(self.tried) if self._needs_guide() else None
         if guide is None or attempts.guide is None or guide.point is not attempts.guide.point:
             attempts.guide = guide
+
+    def _lift_handicaps(self) -> None:
+        """Few starts come upon a chance alignment of rows, so what most of them reach is none."""
+        most = max(self.tried, FEWEST_STARTS) / 2
+        self.optima = [
+            replace(o, handicap=0.0) if o.handicap and self._witnesses(o) > most else o
+            for o in self.optima
+        ]
 
     def _needs_guide(self) -> bool:
         if self.tried < FEWEST_STARTS or not self.attempts.judges or self.attempts.regimes == 1:
@@ -129,6 +138,7 @@ class _Progress:
             self._polished.append(refined)
             record(self.optima, replace(refined, starts=best.starts))
             self.runs.revalue(best.value, refined.value)
+            self._lift_handicaps()
 
     def result(self) -> Search:
         """Return the optima, with whatever is known against the best."""

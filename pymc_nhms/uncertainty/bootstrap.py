@@ -1,5 +1,6 @@
 """The parametric bootstrap: its replicates and its table."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +9,6 @@ import pandas as pd
 
 from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.estimation.summary import Rows, check_level
-from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.search.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.specification import Specification
@@ -37,19 +37,13 @@ def status_of(optimum: Optimum | None) -> str:
     return optimum.status
 
 
-def _roughly(
-    climber: Climber, likelihood: Likelihood, coefs: np.ndarray, tolerance: float, max_iter: int
-) -> Optimum | None:
-    """Stop within about a thousandth of a standard error: far less than the replicates' noise."""
-    return climber(likelihood, coefs, max(tolerance, 1e-3), max_iter)
-
-
 def bootstrap(
     problem: Problem, coefs: np.ndarray, climber: Climber, n: int, starts: int | None, **how: Any
 ) -> Refits:
     """Refit ``n`` simulated data sets from ``coefs``. ``how`` is for :func:`over_replicates`."""
     if problem.spec.transition.component.is_hidden:
-        climber = partial(_roughly, climber)
+        # A thousandth of a standard error is far less than the replicates' noise.
+        climber = replace(climber, finest=1e-3)
     work = partial(Replicate.refit, problem=problem, start=coefs, climber=climber, starts=starts)
     optima = over_replicates(work, problem, coefs, n, description="Bootstrap", **how)
     status = np.array([status_of(optimum) for optimum in optima])

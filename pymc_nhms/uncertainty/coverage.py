@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.estimation.maximisation import Climber, LogPrior
+from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.estimation.summary import Rows, wald_summary
 from pymc_nhms.search.optimum import REGULAR, THRESHOLD_LIMIT
 from pymc_nhms.specification.problem import Problem
@@ -21,13 +21,12 @@ def study(
     replicates: int,
     *,
     climber: Climber,
-    log_prior: LogPrior | None,
     starts: int | None,
     level: float,
     **how: Any,
 ) -> pd.DataFrame:
     """Return one row for each parameter. ``how`` is for :func:`over_replicates`."""
-    work = partial(_refit, problem, coefs, climber, log_prior, starts, level)
+    work = partial(_refit, problem, coefs, climber, starts, level)
     results = over_replicates(work, problem, coefs, replicates, **how)
     tables = [table for _, table in results if table is not None]
     if not tables:
@@ -59,7 +58,6 @@ def _refit(
     problem: Problem,
     coefs: np.ndarray,
     climber: Climber,
-    log_prior: LogPrior | None,
     starts: int | None,
     level: float,
     replicate: Replicate,
@@ -69,6 +67,6 @@ def _refit(
     status = status_of(found)
     if found is None or status not in (REGULAR, THRESHOLD_LIMIT):
         return status, None
-    covariance = observed_covariance(replicate.on(problem), found.coefs, log_prior)
+    covariance = observed_covariance(replicate.on(problem), found.coefs, climber.prior)
     table = wald_summary(problem.spec, found.coefs, covariance, level)
     return status, table[["estimate", "lower", "upper"]].to_numpy()

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from pymc_nhms.estimation.curvature import information_at
-from pymc_nhms.estimation.maximisation import LogPrior
+from pymc_nhms.estimation.maximisation import FormulaObjective
 from pymc_nhms.likelihood.likelihood import Likelihood
+from pymc_nhms.priors import Prior
 from pymc_nhms.search.covariance import Covariance
 from pymc_nhms.search.separation import STEEPER
 from pymc_nhms.specification.problem import Problem
 
 
 def observed_covariance(
-    problem: Problem, coefs: np.ndarray, log_prior: LogPrior | None = None
+    problem: Problem, coefs: np.ndarray, prior: Prior | None = None
 ) -> Covariance:
-    """Invert minus the Hessian, which comes from central differences of the exact gradient."""
+    """Invert minus the Hessian of the log-likelihood, or with a ``prior`` of the log posterior."""
     likelihood, layout = Likelihood(problem), problem.spec.layout
     coefs = layout.constrained(coefs) if np.isinf(coefs[layout.owner >= 0]).any() else coefs
-    axes, information = information_at(likelihood, coefs, log_prior)
-    runaway = _runaway_logits(likelihood, coefs) if log_prior is None else []
+    axes, information = FormulaObjective(likelihood, prior).information(coefs)
+    runaway = _runaway_logits(likelihood, coefs) if prior is None else []
     return Covariance.of(coefs, axes, information, runaway)
 
 

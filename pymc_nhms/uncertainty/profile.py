@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pymc_nhms.estimation.maximisation import LogPrior, climb
+from pymc_nhms.estimation.maximisation import FormulaObjective
 from pymc_nhms.estimation.summary import Rows, check_level
 from pymc_nhms.likelihood.likelihood import Likelihood
+from pymc_nhms.priors import Prior
 from pymc_nhms.search.covariance import Covariance
+from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER, maximise
 from pymc_nhms.search.optimum import COLLAPSED
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.workers import gather
@@ -40,12 +42,10 @@ class _Point:
 class _Profile:
     """The profile of one row of the summary."""
 
-    def __init__(
-        self, problem: Problem, coefs: np.ndarray, row: int, log_prior: LogPrior | None
-    ) -> None:
-        self.likelihood, self.log_prior, layout = (
+    def __init__(self, problem: Problem, coefs: np.ndarray, row: int, prior: Prior | None) -> None:
+        self.likelihood, self.prior, layout = (
             Likelihood(problem),
-            log_prior,
+            prior,
             problem.spec.layout,
         )
         self.rows, self.row = Rows(problem.spec, coefs), row
@@ -60,7 +60,7 @@ class _Profile:
         return self.rows.values(coefs, linked=True)[..., self.row]
 
     def _height(self, coefs: np.ndarray) -> float:
-        return self.likelihood.value(coefs) + (self.log_prior(coefs)[0] if self.log_prior else 0.0)
+        return self.likelihood.value(coefs) + (self.prior(coefs)[0] if self.prior else 0.0)
 
     def _towards(self, start: _Point, other: _Point, target: float, stride: float) -> _Point | None:
         """Climb from ``start``, or from the line through ``other`` if that is higher."""
@@ -71,7 +71,7 @@ class _Profile:
             values = self._linked(coefs + shifts)
             slope = (values[:count] - values[count:-1]) @ inverse / 2
             pull = _STIFFNESS * (target - values[-1]) / stride**2
-            extra, gradient = self.log_prior(coefs) if self.log_prior else (0.0, 0.0)
+            extra, gradient = self.prior(coefs) if self.prior else (0.0, 0.0)
             return extra - pull * (target - values[-1]) / 2, gradient + pull * slope
 
         share = (target - start.value) / ((other.value - start.value) or np.inf)
@@ -79,7 +79,8 @@ class _Profile:
         heights = np.nan_to_num(
             [self.likelihood.value(p) + penalty(p)[0] for p in points], nan=-np.inf
         )
-        found = climb(self.likelihood, points[heights.argmax()], _CLIMB, log_prior=penalty)
+        best = self.likelihood.layout.constrained(points[heights.argmax()])
+        found = maximise(FormulaObjective(self.likelihood, penalty), best, _CLIMB, DEFAULT_MAX_ITER)
         if found is None or found.status == COLLAPSED:
             self.notes.add("a regime collapses along the profile")
             return None
@@ -130,7 +131,7 @@ class _Profile:
 def profile_intervals(
     problem: Problem,
     covariance: Covariance,
-    log_prior: LogPrior | None,
+    prior: Prior | None,
     names: str | Sequence[str] | None,
     level: float,
     n_jobs: int | None,
@@ -147,7 +148,7 @@ def profile_intervals(
 
     def work(row: int) -> Iterator[tuple[float, float, str]]:
         with np.errstate(all="ignore"):
-            profile = _Profile(problem, coefs, row, log_prior)
+            profile = _Profile(problem, coefs, row, prior)
             if not len(profile.nudges):
                 yield np.nan, np.nan, "found by search, or on the boundary"
                 return

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from pymc_nhms.data.tables import Column
 from pymc_nhms.estimation.estimate import estimate
-from pymc_nhms.estimation.maximisation import Climber, climb
+from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.limits import MAX_REPLICATES, check_array, check_count
 from pymc_nhms.search.optimum import Optimum
@@ -47,7 +47,7 @@ class Replicate:
         self,
         problem: Problem,
         start: np.ndarray | None,
-        climber: Climber = climb,
+        climber: Climber,
         *,
         align: bool = True,
         **options: Any,

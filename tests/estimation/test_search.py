@@ -3,14 +3,16 @@
 import joblib
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.signal import lfilter
 
 import pymc_nhms as nhms
-from pymc_nhms.estimation.maximisation import climb
+from pymc_nhms.estimation.maximisation import Climber, FormulaObjective
 from pymc_nhms.likelihood.likelihood import Likelihood
+from pymc_nhms.search.optimiser import newton_step
 
 LYNX_BEST = 28.426
 
@@ -138,6 +140,32 @@ def test_more_parameters_than_rows_is_an_error(plain):
         model_of(plain[:12], regimes=4).fit()
 
 
+def test_priors_settle_more_parameters_than_values():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(30, 14))).add_prefix("x")
+    data["y"] = rng.normal(size=30)
+    known = data.assign(regime=np.arange(30) // 5 % 2)
+    model = model_of(known, f"y ~ {' + '.join(data.columns[:-1])}", known="regime",
+        fixed={"y_sigma": 1}, priors={"y_mu_coef": pm.Normal.dist(0, 0.5)})  # fmt: skip
+    fit, own = model.fit("map"), data[known.regime == 0].to_numpy()
+    design = np.c_[np.ones(15), own[:, :-1]]
+    ridge = np.linalg.solve(design.T @ design + 4 * np.eye(15), design.T @ own[:, -1])
+    assert_allclose(fit.params.y_mu_coef[0], ridge, atol=1e-5)
+    assert fit.converged
+    with pytest.warns(nhms.FitWarning, match="scale of regime . runs to zero"):
+        model_of(known, f"y ~ {' + '.join(data.columns[:-1])}", known="regime").fit("map", starts=1)
+
+
+def test_a_newton_step_lands_on_the_top_of_a_quadratic(plain):
+    model = model_of(plain, "y ~ x + I(x**2)", regimes=1, fixed={"y_sigma": 1})
+    objective = FormulaObjective(Likelihood(model.definition.problem))
+    start = model.at({"y_mu_coef": [[1, 0, 0]], "y_sigma": 1}).coefs
+    value, gradient, sizes = objective.survey(start)
+    basis = objective.basis * sizes
+    top = start + basis @ newton_step(objective, start, value, gradient * sizes, basis)
+    assert_allclose(top[:3], np.polyfit(plain.x, plain.y, 2)[::-1], atol=1e-8)
+
+
 def test_restarts_after_many_gaps_leave_the_slopes_unbiased(lynx_fit):
     y = lynx_fit.simulate(100_000, seed=0).y[0].to_numpy()
     data = pd.DataFrame({"y": np.where(np.random.default_rng(0).random(len(y)) < 0.2, np.nan, y)})
@@ -212,7 +240,7 @@ def test_a_spike_on_two_wet_days_of_a_dry_regime_is_a_collapse():
     y[[20, 120]] = 3.0, 3.1
     model = nhms.Model({"y": y}, regimes=2, emission=nhms.HurdleGamma("y ~ 1"))
     start = {"y_mu": [3.05, 8], "y_sigma": [0.05, 6], "y_psi": [0.02, 0.9], "transition": 0.5}
-    found = climb(Likelihood(model.definition.problem), model.at(start).coefs)
+    found = Climber()(Likelihood(model.definition.problem), model.at(start).coefs)
     assert found.problem.startswith("regime 0 is very narrow")
 
 

@@ -122,3 +122,14 @@ def test_one_optimum_has_one_verdict(reference_table):
     is_same = (optima.loglik.diff() < 1e-3) & (optima.loglik > optima.loglik.max() - 5)
     assert is_same.sum() >= 3
     assert (optima.status == optima.status.shift())[is_same].all()
+
+
+def test_a_narrow_regime_that_most_starts_reach_is_regular_for_every_seed():
+    # The dry regime has four days of drizzle. A lower optimum lacks them.
+    model = nhms.presets.rainfall(
+        nhms.datasets.rainfall(), ["jfk", "newark"], [], 2, sequence="season", wet=1
+    )
+    for seed in range(4):
+        optima = model.fit(seed=seed).optima
+        assert optima.status[0] == "regular"
+        assert optima.starts.idxmax() == 0

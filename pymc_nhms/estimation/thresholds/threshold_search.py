@@ -23,11 +23,9 @@ FEW_CHOICES = 200
 _DOUBT = 1e-6
 
 
-def search_thresholds(
-    problem: Problem, climber: Climber, max_iter: int, has_prior: bool = False
-) -> Search:
+def search_thresholds(problem: Problem, climber: Climber, max_iter: int) -> Search:
     """Return the best fit for each candidate term of a :class:`Threshold` model."""
-    searcher = _Searcher(problem, climber, max_iter, has_prior)
+    searcher = _Searcher(problem, climber, max_iter)
     optima = [found for found in map(searcher.best_for, searcher.candidates) if found is not None]
     if not optima:
         raise ValueError(
@@ -38,13 +36,13 @@ def search_thresholds(
 
 
 class _Searcher:
-    def __init__(self, problem: Problem, climber: Climber, max_iter: int, has_prior: bool) -> None:
+    def __init__(self, problem: Problem, climber: Climber, max_iter: int) -> None:
         spec, transition = problem.spec, problem.spec.transition.component
         assert isinstance(transition, Threshold)
         self.problem, self.climber, self.max_iter = problem, climber, max_iter
         self.likelihood = Likelihood(problem)
         self.starts = Starts(problem, np.random.default_rng(0))
-        self.in_closed_form = is_least_squares(problem) and not has_prior
+        self.in_closed_form = is_least_squares(problem) and climber.prior is None
         terms, self.thresholds, *self.choice = spec.transition.blocks
         self.terms = terms.fixed[0] @ np.asarray(problem.matrix(terms))
         self.labels = transition.choices

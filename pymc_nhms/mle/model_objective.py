@@ -1,14 +1,13 @@
-"""A function to climb, whose step sizes are measured since nothing is known of its parameters."""
+"""The objective of any model. Nothing is known of its parameters, so step sizes are measured."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from pymc_nhms.mle.chain_inspection import Inspector
 from pymc_nhms.search.covariance import NUDGE
+from pymc_nhms.search.objective import Differentiable, Objective
 from pymc_nhms.search.optimum import Optimum
-
-type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 _MOST_PASSES = 6
 # A search for a distance changes it by at most this factor at a time, and in all by this one.
@@ -17,7 +16,7 @@ _STRIDE, _FURTHEST = 1e3, 1e24
 
 @np.errstate(all="ignore")
 def distance(
-    objective: Objective, point: np.ndarray, value: float, step: np.ndarray, bend: float = 1.0
+    function: Differentiable, point: np.ndarray, value: float, step: np.ndarray, bend: float = 1.0
 ) -> float:
     """Return how many ``step``s from ``point``, on both sides, its ``value`` has bent by ``bend``.
 
@@ -26,7 +25,7 @@ def distance(
     low, high, size = 0.0, np.inf, 1.0
     bend = max(bend, 1e-10 * abs(value))  # less would be lost in rounding
     while high > 1.5 * low and 1 / _FURTHEST < size < _FURTHEST:
-        sides = objective(point + size * step)[0] + objective(point - size * step)[0]
+        sides = function(point + size * step)[0] + function(point - size * step)[0]
         factor = np.sqrt(bend / np.abs(sides - 2 * value))
         if 0.5 < factor < 2:
             return size * factor
@@ -36,32 +35,30 @@ def distance(
     return np.inf if high == np.inf else max(low, 1 / _FURTHEST)
 
 
-class ModelSurface:
+class ModelObjective(Objective):
     """An objective along a ``basis`` whose columns are the longest steps worth taking."""
 
     def __init__(
         self,
-        objective: Objective,
+        function: Differentiable,
         basis: np.ndarray,
         rows: int,
         inspectors: Sequence[Inspector] = (),
     ) -> None:
-        self.objective, self.basis, self.rows, self.inspectors = objective, basis, rows, inspectors
+        self.function, self.basis, self.rows, self.inspectors = function, basis, rows, inspectors
 
     def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the value and its gradient."""
-        value, gradient = self.objective(point)
+        value, gradient = self.function(point)
         return float(value), gradient
 
-    def survey(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray] | None:
-        """Return the value, and along the basis the gradient and about one standard error."""
+    def survey(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         value, gradient = self.evaluate(point)
         if not np.isfinite(value + gradient.sum()):
-            return None
-        sizes = self.sizes(point, value, gradient)
-        for inspector in self.inspectors:
-            sizes[inspector.unseen_widths(point)] = 0.0
-        return value, gradient @ self.basis, sizes
+            return value, gradient @ self.basis, np.zeros(self.basis.shape[1])
+        return value, gradient @ self.basis, self.sizes(point, value, gradient)
+
+    def unseen_widths(self, point: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.any([own.unseen_widths(point) for own in self.inspectors], axis=0))
 
     def sizes(self, point: np.ndarray, value: float, gradient: np.ndarray) -> np.ndarray:
         """Return about one standard error along each column, from its curvature."""
@@ -69,7 +66,7 @@ class ModelSurface:
         for column, axis in enumerate(self.basis.T):
             for _ in range(_MOST_PASSES):  # a step that proves too long is taken again
                 step = NUDGE * sizes[column]
-                curvature = abs((self.objective(point + step * axis)[1] - gradient) @ axis) / step
+                curvature = abs((self.function(point + step * axis)[1] - gradient) @ axis) / step
                 sizes[column] = (curvature + 1) ** -0.5 if curvature < np.inf else step
                 if sizes[column] > 10 * step:
                     break
@@ -81,16 +78,16 @@ class ModelSurface:
         return min(verdicts, key=lambda optimum: optimum.merit, default=found)
 
 
-class UnknownSurface(ModelSurface):
+class UnscaledObjective(ModelObjective):
     """An objective whose parameters may be in any units, and begin any distance from the top."""
 
-    def __init__(self, objective: Objective, size: int, rows: int) -> None:
-        super().__init__(objective, np.eye(size), rows)
+    def __init__(self, function: Differentiable, size: int, rows: int) -> None:
+        super().__init__(function, np.eye(size), rows)
         #: The latest sizes, from which the next are sought.
         self.latest = np.ones(size)
 
     def sizes(self, point: np.ndarray, value: float, gradient: np.ndarray) -> np.ndarray:
         """Return the distance over which each parameter matters, if it does."""
-        factors = [distance(self.objective, point, value, step) for step in np.diag(self.latest)]
+        factors = [distance(self.function, point, value, step) for step in np.diag(self.latest)]
         self.latest = self.latest * np.nan_to_num(factors, posinf=1.0)
         return self.latest
