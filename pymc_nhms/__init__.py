@@ -46,7 +46,7 @@ from pymc_nhms.results.fit import Fit
 from pymc_nhms.results.posterior import Posterior
 from pymc_nhms.sampling.alignment import align_regimes
 from pymc_nhms.search.optimum import FitWarning
-from pymc_nhms.transitions import GaussianKernel, Logit, Probit, Threshold
+from pymc_nhms.transitions import GaussianKernel, Logit, Probit, Threshold, Transition
 from pymc_nhms.workers import InterruptedWarning
 
 __all__ = [
@@ -82,6 +82,7 @@ __all__ = [
     "SwitchingAR",
     "SwitchingMean",
     "Threshold",
+    "Transition",
     "VonMises",
     "Weibull",
     "ZeroInflatedPoisson",

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from pymc_nhms.data.tables.editing import take_rows
 from pymc_nhms.limits import check_count
@@ -73,7 +72,8 @@ def leave_future_out(
             earlier = Problem(problem.spec, take_rows(table, np.flatnonzero(ranks < rank)))
             terms = np.add.reduceat(one_step_terms(given, draw(earlier))[:, order], edges, axis=1)
             weights = ratios = np.zeros(len(terms))
-        rows.append((logsumexp(weights + terms[:, place]) - logsumexp(weights), float(k), refit))
+        elpd = np.logaddexp.reduce(weights + terms[:, place]) - np.logaddexp.reduce(weights)
+        rows.append((elpd, float(k), refit))
         ratios = ratios + terms[:, place]
     index = pd.Index(labels[scored[first:]], name=table.times.name if table.is_timed else "step")
     return FutureScore(pd.DataFrame(rows, index, ["elpd", "pareto_k", "refit"]))

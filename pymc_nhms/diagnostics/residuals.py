@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, softmax
 
+from pymc_nhms.chain.state_space import from_states, to_states
 from pymc_nhms.diagnostics.angles import resolution
 from pymc_nhms.distributions.support import wrapped
 from pymc_nhms.families import Family
@@ -98,7 +99,7 @@ def _regimes(
         arrays, build = [*stage.predictors, y], _density if holds_angles(part.component) else _laws
         *laws, logp = numpy_function(part.component, build, arrays)(*arrays)
         stacked = np.array(np.broadcast_arrays(*laws or (0, 0), np.where(np.isnan(y), 0.0, logp)))
-        results.append(np.tile(stacked, (1, problem.spec.states // stacked.shape[1], 1, 1)))
+        results.append(to_states(stacked, problem.spec.states, axis=1))
     stacked = np.concatenate(results, axis=2)
     earlier = np.concatenate([np.log(chain.predicted())[:, None], stacked[2, :, :-1]], axis=1)
     return softmax(earlier.cumsum(axis=1), axis=0), stacked[:2]
@@ -109,8 +110,8 @@ def _mixture(problem: Problem, weights: Weights, shares: np.ndarray, name: str) 
     family = family_of(problem, name)
     stage = weights.emissions[list(problem.spec.needs.families).index(family)]
     predictors = [p.transpose(2, 1, 0)[..., None] for p in family.combine(stage.predictors)]
-    by_row = shares.reshape(-1, problem.spec.regimes ** (family.memory + 1), shares.shape[1])
-    return mixture_of(family, predictors, family.responses.index(name), by_row.sum(0).T[..., None])
+    by_row = from_states(shares, problem.spec.rows(family))
+    return mixture_of(family, predictors, family.responses.index(name), by_row.T[..., None])
 
 
 def _arcs(angles: np.ndarray, cuts: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from pymc_nhms.estimation.summary import check_level
 from pymc_nhms.families import Family
 from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.prediction.responses import holds_angles, kind_of
-from pymc_nhms.prediction.simulated_data import thinned
+from pymc_nhms.prediction.simulated_data import thinning
 from pymc_nhms.simulation import Generator
 from pymc_nhms.specification.problem import Problem
 
@@ -97,7 +97,7 @@ def validate(
     named, judge = _named(statistics), _judge(problem, threshold)
     real = judge.table(named, {name: y[None] for name, y in judge.real.items()})
     check_array("The simulated statistics", draws, real.shape[1])
-    coefs, tables = thinned(coefs, draws, rng), []
+    coefs, tables = coefs[thinning(coefs, draws, rng)], []
     size = max(_VALUES_AT_ONCE // (len(problem.table) * len(judge.observed)), 1)
     for batch in itertools.batched(range(draws), size):
         own = coefs[list(batch)] if len(coefs) > 1 else coefs

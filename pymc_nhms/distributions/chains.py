@@ -31,11 +31,6 @@ def forward_nodes(model: pm.Model, variables: Sequence[Variable]) -> dict[str, A
     return nodes
 
 
-def by_regime(by_state: np.ndarray, regimes: int) -> np.ndarray:
-    """Sum (S, ...) to (K, ...). A state of a higher-order chain has its regime as last digit."""
-    return by_state.reshape(-1, regimes, *by_state.shape[1:]).sum(axis=0)
-
-
 class ChainOfDraws:
     """A forward pass as a function of draws of its ``inputs``, run on NumPy."""
 

@@ -11,7 +11,8 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pymc.pytensorf import inputvars
 from pytensor.graph.basic import Apply
 
-from pymc_nhms.distributions.chains import ChainOfDraws, by_regime, forward_nodes
+from pymc_nhms.chain.state_space import StateSpace, by_regime
+from pymc_nhms.distributions.chains import ChainOfDraws, forward_nodes
 from pymc_nhms.distributions.graphs import current_value
 from pymc_nhms.distributions.series import plan_rows
 from pymc_nhms.distributions.variable import SwitchingRV
@@ -111,7 +112,7 @@ def _decode(
             raise ValueError(f"row {row % steps} of {name} is impossible under draw {index}")
         smoothed[own] = by_regime(chain.smoothed(), regimes).T.reshape(count, steps, regimes)
         path = (chain.draw_paths(rng, 1) if rng else chain.viterbi()).reshape(count, steps)
-        paths[own] = path if states == regimes else path % regimes
+        paths[own] = StateSpace(regimes, states).regime_of(path)
     if (between := _between_chains(name, model)) is not None:
         smoothed[:, between], paths[:, between] = np.nan, -1
 

@@ -4,8 +4,8 @@
 """
 
 import numpy as np
-from scipy.special import logsumexp
 
+from pymc_nhms.chain.state_space import StateSpace
 from pymc_nhms.kernels.first_state import STATIONARY, start_laws
 
 
@@ -18,11 +18,6 @@ def _log_stationary(matrices: np.ndarray) -> np.ndarray:
     return laws.reshape(matrices.shape[:-1])
 
 
-def _successors(histories: int, regimes: int) -> np.ndarray:
-    """Return the history (histories, K) that each move leads to."""
-    return np.arange(histories * regimes).reshape(histories, regimes) % histories
-
-
 def log_flows(matrices: np.ndarray) -> np.ndarray:
     """Return the log probability of each history and move, under the periodically stationary law.
 
@@ -33,7 +28,7 @@ def log_flows(matrices: np.ndarray) -> np.ndarray:
         return _log_stationary(matrices)[..., None] + matrices
     steps = np.zeros((phases, *batch, histories, histories))
     moves = np.moveaxis(np.exp(matrices), -3, 0)
-    steps[..., np.arange(histories)[:, None], _successors(histories, regimes)] = moves
+    steps[..., np.arange(histories)[:, None], StateSpace(regimes, histories).successors] = moves
     for phase in range(1, phases):
         steps[phase] = steps[phase - 1] @ steps[phase]
     # A whole lap leaves the law at its end unchanged.
@@ -46,7 +41,7 @@ def log_shares(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     ``matrices`` is (draws, 1 or values, phases, histories, K), and ``weights`` (values, phases).
     """
-    return _log_total(logsumexp(log_flows(matrices), axis=-2), weights)
+    return _log_total(np.logaddexp.reduce(log_flows(matrices), axis=-2), weights)
 
 
 def log_stays(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -55,13 +50,13 @@ def log_stays(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
     The shapes are those of :func:`log_shares`.
     """
     histories, regimes = matrices.shape[-2:]
-    successors, latest = _successors(histories, regimes), np.arange(histories) % regimes
-    further = _log_further_steps(matrices)[..., successors]
-    entries = np.where(latest[:, None] == np.arange(regimes), -np.inf, log_flows(matrices))
-    begun = _log_total(logsumexp(entries, axis=-2), weights)
-    stays = _log_total(logsumexp(entries + further, axis=-2), weights) - begun
+    space = StateSpace(regimes, histories)
+    further = _log_further_steps(matrices)[..., space.successors]
+    entries = np.where(space.regime[:, None] == np.arange(regimes), -np.inf, log_flows(matrices))
+    begun = _log_total(np.logaddexp.reduce(entries, axis=-2), weights)
+    stays = _log_total(np.logaddexp.reduce(entries + further, axis=-2), weights) - begun
     # The long run never enters a regime that is absorbing or transient, so all entries count alike.
-    anyhow = _log_total(logsumexp(further, axis=-2), weights)
+    anyhow = _log_total(np.logaddexp.reduce(further, axis=-2), weights)
     anyhow -= np.log(histories * weights.sum(axis=1, keepdims=True))
     return np.where(np.isneginf(begun), anyhow, stays)
 
@@ -69,18 +64,18 @@ def log_stays(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _log_further_steps(matrices: np.ndarray) -> np.ndarray:
     """Return the log of the steps (..., phases, histories) that a stay is expected to go on for."""
     phases, histories, regimes = matrices.shape[-3:]
-    latest = np.arange(histories) % regimes
-    onward = _successors(histories, regimes)[np.arange(histories), latest]
-    is_stay = latest[:, None] == np.arange(regimes)
+    space = StateSpace(regimes, histories)
+    is_stay = space.regime[:, None] == np.arange(regimes)
+    onward = space.successors[is_stay]
     # From the odds of staying, which keep their precision where its probability is near 1.
-    leaving = logsumexp(np.where(is_stay, -np.inf, matrices), axis=-1)
+    leaving = np.logaddexp.reduce(np.where(is_stay, -np.inf, matrices), axis=-1)
     staying = -np.logaddexp(0, leaving - matrices[..., is_stay])
     # Once a stay fills the history, each lap repeats the one before: a geometric series.
     settled, depth = np.arange(histories), 0
     while (onward[settled] != settled).any():
         settled, depth = onward[settled], depth + 1
     lasting = staying[..., settled].cumsum(axis=-2)
-    steps = logsumexp(lasting, axis=-2) - np.log(-np.expm1(lasting[..., -1, :]))
+    steps = np.logaddexp.reduce(lasting, axis=-2) - np.log(-np.expm1(lasting[..., -1, :]))
     further = np.empty(staying.shape)
     for phase in reversed(range(-depth, phases)):
         further[..., phase % phases, :] = steps

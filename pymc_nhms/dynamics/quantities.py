@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_softmax, logsumexp, softmax
+from scipy.special import expit, log_softmax, softmax
 
+from pymc_nhms.chain.state_space import from_states
 from pymc_nhms.dynamics.periodic import log_shares, log_stays
 from pymc_nhms.dynamics.scenarios import Scenario
 from pymc_nhms.parameters.blocks import REGIME, TO_REGIME
@@ -41,7 +42,7 @@ class Quantity(NamedTuple):
 def _odds(logs: np.ndarray) -> np.ndarray:
     """Return each entry's log-odds against the others on the last axis, exactly near 1 too."""
     others = np.where(np.eye(logs.shape[-1], dtype=bool), -np.inf, logs[..., None, :])
-    return logs - logsumexp(others, axis=-1)
+    return logs - np.logaddexp.reduce(others, axis=-1)
 
 
 MOVES = Quantity(lambda matrices, _: _odds(matrices[:, :, 0]))
@@ -103,7 +104,6 @@ def _held(spec: Specification, coefs: np.ndarray, scenario: Scenario, designs: l
 def _averaged(problem: Problem, coefs: np.ndarray) -> np.ndarray:
     """Return the log matrices (draws, 1, 1, histories, K) over the steps in each regime."""
     spec, flows = problem.spec, []
-    histories = spec.regimes**spec.transition.component.order
     is_move = np.ones(len(problem.steps), bool)
     is_move[problem.steps.starts] = False
     for chain in chains(problem, coefs):
@@ -112,5 +112,6 @@ def _averaged(problem: Problem, coefs: np.ndarray) -> np.ndarray:
             softmax(chain.log_transition, axis=1),
         )
         flows.append(np.einsum("st,skt->sk", before, moves[:, :, 1:]))
-    totals = np.reshape(flows, (len(coefs), 1, 1, -1, histories, spec.regimes)).sum(axis=3)
+    rows = spec.rows(spec.transition.component)
+    totals = from_states(np.array(flows), rows, axis=1)[:, None, None]
     return np.log(totals / totals.sum(axis=-1, keepdims=True))

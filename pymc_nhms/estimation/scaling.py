@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_nhms.chain.state_space import from_states
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.parameters.blocks import SimplexBlock
 from pymc_nhms.specification.specification import Specification
@@ -69,7 +70,7 @@ def step_sizes(likelihood: Likelihood, coefs: np.ndarray, smoothed: np.ndarray) 
         curvature += np.abs(along) / _NUDGE**2
     for block in spec.transition.blocks:
         rows, width, _ = block.index.shape
-        by_move = likelihood.move_variances.reshape(-1, rows, spec.regimes).sum(axis=0)
+        by_move = from_states(likelihood.move_variances, rows)
         of(block.name)[:] = by_move.ravel() if width == spec.regimes else by_move.mean()
     if spec.initial.block is not None:
         of("initial")[:] = len(likelihood.problem.rules) / spec.regimes**2

@@ -6,11 +6,11 @@ from pymc_nhms.families.family import Family
 from pymc_nhms.families.hurdle import HurdleGamma, Rainfall
 from pymc_nhms.families.multivariate import MvNormal
 from pymc_nhms.families.outcomes import Bernoulli, Binomial, Categorical
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.positive import Beta, Gamma, LogNormal, Weibull
 from pymc_nhms.families.real import Normal, StudentT
 from pymc_nhms.families.switching_mean import SwitchingMean
 from pymc_nhms.parameters import links
+from pymc_nhms.parameters.parameter import Parameter
 
 __all__ = [
     "Bernoulli",

@@ -17,10 +17,10 @@ from pymc_nhms.data.tables import Column, Table
 from pymc_nhms.distributions.support import wrapped
 from pymc_nhms.families.density import Predictors, Terms
 from pymc_nhms.families.family import Family, Guess
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.spikes import barrier, resolved
 from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.parameters.links import IDENTITY, LOG
+from pymc_nhms.parameters.parameter import Parameter
 from pymc_nhms.supports import ANGLE_ROUNDING, ANGLES
 
 ANGLE = replace(IDENTITY, name="angle")

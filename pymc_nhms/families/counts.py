@@ -9,9 +9,9 @@ from pytensor.tensor import TensorVariable
 
 from pymc_nhms.families.density import Predictors, Terms
 from pymc_nhms.families.family import Family, Guess
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.weighted_estimates import inside_unit, weighted_moments
 from pymc_nhms.parameters.links import LOG, LOGIT
+from pymc_nhms.parameters.parameter import Parameter
 from pymc_nhms.supports import COUNTS
 
 # Past this a negative binomial is Poisson, and its density is lost in rounding.

@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 from pymc_nhms.components.compilation import without_checks
 from pymc_nhms.components.component import Component
 from pymc_nhms.data.formulas import Formula
-from pymc_nhms.families.parameter import Parameter
+from pymc_nhms.parameters.parameter import Parameter
 from pymc_nhms.supports import REAL, Support
 
 type Predictors = Sequence[TensorVariable]
@@ -119,6 +119,17 @@ class Density(Component):
     def draw(self, predictors: Predictors) -> TensorVariable:
         """Return random responses (responses, n) from combined predictors (width, n)."""
         return self.distribution(**self.natural(predictors))
+
+
+def drawn_responses(family: Density, predictors: Predictors) -> TensorVariable:
+    """Return the graph of a family's draws, for :func:`numpy_function`."""
+    return family.draw(predictors).astype("float64")
+
+
+def observed_density(family: Density, inputs: list) -> TensorVariable:
+    """Return :meth:`Density.logp` of the predictors and responses, as 0 where those are NaN."""
+    *predictors, y = inputs
+    return pt.switch(pt.isnan(y), 0.0, family.logp(predictors, y))
 
 
 def summed(terms: Terms, observed: TensorVariable) -> TensorVariable:

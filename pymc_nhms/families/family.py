@@ -11,11 +11,12 @@ from pymc_nhms.data.formulas import parse_formula
 from pymc_nhms.data.tables import Column, Table
 from pymc_nhms.data.tables.columns import text_for_numbers
 from pymc_nhms.families.density import Density
-from pymc_nhms.families.parameter import Parameter
-from pymc_nhms.families.sharing import share
 from pymc_nhms.families.weighted_estimates import normalised, regress
+from pymc_nhms.families.width import distance_between_draws
 from pymc_nhms.parameters.blocks import Block, plain_name
-from pymc_nhms.supports import no_advice
+from pymc_nhms.parameters.parameter import Parameter
+from pymc_nhms.parameters.sharing import share
+from pymc_nhms.supports import NON_NEGATIVE, no_advice
 
 type Guess = Mapping[str, Any]
 
@@ -101,16 +102,27 @@ class Family(Density):
         return y
 
     def spread(self, **parameters: np.ndarray) -> np.ndarray | None:
-        """Return the width (K, responses) whose fall to zero makes the likelihood unbounded."""
-        return next((parameters[p.name] for p in self.parameters if p.role == "scale"), None)
+        """Return the width (K, responses) whose fall to zero makes the likelihood unbounded.
+
+        By default that is the scale parameter or else, for a density, the distance between draws.
+        """
+        for parameter in (p for p in self.parameters if p.role == "scale"):
+            return parameters[parameter.name]
+        is_plain = not (self.support.is_discrete or self.carried or self.memory)
+        return distance_between_draws(self, parameters) if is_plain else None
 
     def shows_spread(self, y: np.ndarray) -> np.ndarray:
         """Mark the values that say something about :meth:`spread`."""
-        return np.ones(y.shape, bool)
+        return y > 0 if self.support is NON_NEGATIVE else np.ones(y.shape, bool)
 
     def prefixed(self, parameter: str) -> str:
         """Return the name under which a parameter is reported."""
         return plain_name(parameter if self.name is None else f"{self.name}_{parameter}")
+
+    @property
+    def regimes_read(self) -> int:
+        """How many of the latest regimes the density tells apart."""
+        return self.memory + 1
 
     @property
     def response_dim(self) -> str | None:

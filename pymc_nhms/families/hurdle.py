@@ -13,12 +13,12 @@ from scipy.special import gammaincc
 from pymc_nhms.data.tables import Table
 from pymc_nhms.families.density import Predictors, Terms
 from pymc_nhms.families.family import Family, Guess
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.positive import Gamma, gamma_start, gamma_terms, shape_and_rate
 from pymc_nhms.families.spikes import resolved
 from pymc_nhms.families.weighted_estimates import inside_unit, normalised
 from pymc_nhms.parameters.blocks import Block, Reported
 from pymc_nhms.parameters.links import LOG, LOGIT
+from pymc_nhms.parameters.parameter import Parameter
 from pymc_nhms.supports import NON_NEGATIVE
 
 # A Gamma with less than this above the threshold is a spike on the threshold itself.
@@ -120,9 +120,6 @@ class HurdleGamma(Family):
             tail, first, second = (gammaincc(alpha + n, beta * self.wet) for n in range(3))
             variation = np.sqrt((1 + 1 / alpha) * second * tail / first**2 - 1)
         return np.where(tail > _LEAST_TAIL, resolved(variation), 0.0)
-
-    def shows_spread(self, y: np.ndarray) -> np.ndarray:
-        return y > 0
 
     def derived(
         self, blocks: Sequence[Block], coefs: Sequence[np.ndarray]

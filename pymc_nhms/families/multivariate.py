@@ -14,10 +14,10 @@ from pymc_nhms.data.formulas import parse_formula
 from pymc_nhms.families import correlations
 from pymc_nhms.families.density import Predictors
 from pymc_nhms.families.family import Guess
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.real import Normal
 from pymc_nhms.families.spikes import resolved
 from pymc_nhms.parameters.blocks import Block, Reported
+from pymc_nhms.parameters.parameter import Parameter
 
 _COVARIANCES = ("full", "diagonal", "shared")
 

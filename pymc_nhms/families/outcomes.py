@@ -16,12 +16,12 @@ from pymc_nhms.data.tables import Column, Table
 from pymc_nhms.data.tables.columns import text_for_numbers
 from pymc_nhms.families.density import Predictors, Terms, summed
 from pymc_nhms.families.family import Family, Guess
-from pymc_nhms.families.parameter import Parameter
-from pymc_nhms.families.sharing import share
 from pymc_nhms.families.weighted_estimates import inside_unit, normalised
 from pymc_nhms.limits import MAX_TERMS, check_count
 from pymc_nhms.parameters.blocks import Block, SimplexBlock
 from pymc_nhms.parameters.links import LOGIT
+from pymc_nhms.parameters.parameter import Parameter
+from pymc_nhms.parameters.sharing import share
 from pymc_nhms.supports import BINARY, COUNTS
 
 
@@ -166,6 +166,9 @@ class Categorical(Family):
         codes = np.nan_to_num(values, nan=-1).astype(int)
         labels = pd.Categorical.from_codes(codes, self.levels)
         return np.asarray(labels, float) if self.levels.dtype.kind in "iuf" else labels
+
+    def spread(self, **parameters: np.ndarray) -> None:
+        """Labels have no width."""
 
     def check_sample(self, name: str, y: np.ndarray) -> None:
         """Accept any labels, since their likelihood is bounded."""

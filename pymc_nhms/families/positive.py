@@ -9,11 +9,11 @@ from pytensor.tensor import TensorVariable
 
 from pymc_nhms.families.density import Terms
 from pymc_nhms.families.family import Family, Guess
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.real import Normal
 from pymc_nhms.families.spikes import barrier, resolved
 from pymc_nhms.families.weighted_estimates import weighted_moments
 from pymc_nhms.parameters.links import LOG, LOGIT
+from pymc_nhms.parameters.parameter import Parameter
 from pymc_nhms.supports import POSITIVE, UNIT_INTERVAL
 
 

@@ -9,9 +9,9 @@ from pytensor.tensor import TensorVariable
 
 from pymc_nhms.families.density import Predictors
 from pymc_nhms.families.family import Family, Guess
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.weighted_estimates import weighted_moments
 from pymc_nhms.parameters.links import LOG
+from pymc_nhms.parameters.parameter import Parameter
 
 # Past this a Student t is normal, and its density is lost in the rounding of two log-gammas.
 _MOST_DEGREES = 1e7

@@ -8,14 +8,15 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.chain.state_space import StateSpace
 from pymc_nhms.components.component import Component
 from pymc_nhms.data.formulas import parse_formula, quote
 from pymc_nhms.families.density import Predictors
 from pymc_nhms.families.family import Family, Guess
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.real import Normal
 from pymc_nhms.families.weighted_estimates import least_squares
 from pymc_nhms.limits import MAX_STATES, check_count
+from pymc_nhms.parameters.parameter import Parameter
 
 # Keeps the variance of a presample finite, where the autoregression has no stationary law.
 _LARGEST_CORRELATION = 0.9999
@@ -64,11 +65,10 @@ class SwitchingMean(Family):
     def combine(self, predictors: Sequence[Any]) -> Sequence[Any]:
         """Return the conditional mean and the log of sigma in each state."""
         mu, log_sigma, ar, lags = predictors
-        xp, regimes = pt if isinstance(mu, TensorVariable) else np, mu.shape[0]
-        # A state's digits in base K are its regimes, the latest last.
-        states = xp.arange(regimes ** (self.memory + 1))
-        now = states % regimes
-        earlier = states[:, None] // regimes ** np.arange(1, self.memory + 1) % regimes
+        xp = pt if isinstance(mu, TensorVariable) else np
+        space = StateSpace.of_histories(mu.shape[0], self.regimes_read)
+        history = space.history(xp.arange(space.size), self.regimes_read)
+        now, earlier = history[:, 0], history[:, 1:]
         intercept = mu[now] - (ar[now] * mu[:, 0][earlier]).sum(axis=1, keepdims=True)
         return [intercept + (ar * lags).sum(axis=1, keepdims=True)[now], log_sigma[now]]
 
@@ -99,7 +99,8 @@ class PresampleDensity(Component):
     static_shapes = True
 
     def __init__(self, order: int, regimes: int) -> None:
-        self.order, self.regimes, self.histories = order, regimes, regimes**order
+        self.order, self.regimes = order, regimes
+        self.histories = StateSpace.of_histories(regimes, order).size
         self.arguments, self.formulas = {"order": order, "regimes": regimes}, {}
 
     @property
@@ -108,8 +109,8 @@ class PresampleDensity(Component):
 
     def graph(self, predictors: Sequence[TensorVariable], *data: TensorVariable) -> TensorVariable:
         mu, log_sigma, ar, lags = predictors
-        digits = self.regimes ** np.arange(self.order)
-        by_lag = np.arange(self.histories)[:, None] // digits % self.regimes
+        space = StateSpace(self.regimes, self.histories)
+        by_lag = space.history(np.arange(space.size), self.order)
         gaps, total = lags - mu[:, 0][by_lag], pt.zeros(())
         for lag, regimes in enumerate(by_lag.T):
             # The Durbin-Levinson recursion, run backwards: the best prediction from one lag fewer.

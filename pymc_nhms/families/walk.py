@@ -12,10 +12,10 @@ from pymc_nhms.components.component import Context
 from pymc_nhms.data.formulas import parse_formula, quote
 from pymc_nhms.families.density import Predictors, Terms
 from pymc_nhms.families.family import Family, Guess
-from pymc_nhms.families.parameter import Parameter
 from pymc_nhms.families.weighted_estimates import inside_unit
 from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.parameters.links import LOG, LOGIT
+from pymc_nhms.parameters.parameter import Parameter
 from pymc_nhms.supports import COUNTS
 from pymc_nhms.transitions.environment import grid_block
 

@@ -2,25 +2,12 @@
 
 import numpy as np
 
+from pymc_nhms.chain.state_space import from_states, row_of, to_states
 from pymc_nhms.components.compilation import compile_part
 from pymc_nhms.kernels.first_state import GIVEN, start_laws, start_laws_pullback
 from pymc_nhms.likelihood.holes import across_holes
 from pymc_nhms.likelihood.stage import Arena, Stage, Views
 from pymc_nhms.specification.problem import Problem
-
-
-def to_states(weights: np.ndarray, states: int) -> np.ndarray:
-    """Repeat rows that depend on only the latest regimes, to one for each state."""
-    if len(weights) == states:
-        return weights
-    return np.concatenate([weights] * (states // len(weights)))
-
-
-def from_states(cotangent: np.ndarray, rows: int) -> np.ndarray:
-    """Return the cotangent of the ``rows`` that :func:`to_states` repeated."""
-    if len(cotangent) == rows:
-        return cotangent
-    return cotangent.reshape(-1, rows, *cotangent.shape[1:]).sum(axis=0)
 
 
 class Moves:
@@ -43,13 +30,13 @@ class Moves:
         link = None if moves.component.is_linear else compile_part(moves)
         stage = Stage(problem, moves.blocks, steps, coefs, gradient, link, arena=arena)
         self.transition = across_holes(stage, problem, steps)
-        self._transition_rows = spec.regimes**moves.component.order
+        self._transition_rows = spec.rows(moves.component)
         self.per_step = problem.skipped is not None or any(block.varies for block in moves.blocks)
 
         # Regimes older than the transition reads have left the state before any step is scored. So
         # the initial laws leave them out, and are much quicker to find.
         self._told = max(self._transition_rows, spec.regimes)
-        self.rules = np.where(self.rules < 0, self.rules, self.rules % self._told)
+        self.rules = np.where(self.rules < 0, self.rules, row_of(self.rules, self._told))
         self._given = np.full((len(starts), self._told), -np.inf)
         self._all_given = bool((self.rules == GIVEN).all())
         self._laws = self._given if self._all_given else np.empty_like(self._given)
@@ -81,12 +68,12 @@ class Moves:
         if not self._all_given:
             start_laws(logits[: self._told], self.starts, self.rules, self._given, self._laws)
         copies = self.states // self._told
-        return self._laws if copies == 1 else np.tile(self._laws - np.log(copies), copies)
+        return self._laws if copies == 1 else to_states(self._laws - np.log(copies), self.states, 1)
 
     def pull_moves(self, logits: np.ndarray, d_logits: np.ndarray, d_laws: np.ndarray) -> None:
         """Add the gradient that follows from the cotangents of the two. Changes ``d_logits``."""
         if (told := self._told) < self.states:
-            d_laws = d_laws.reshape(len(d_laws), self.states // told, told).sum(axis=1)
+            d_laws = from_states(d_laws, told, axis=1)
         if not self._all_given:
             start_laws_pullback(
                 logits[:told], self.starts, self.rules, self._laws, d_laws, d_logits[:told],

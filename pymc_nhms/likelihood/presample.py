@@ -7,12 +7,13 @@ divided by their density under all: by Bayes' rule, which adds nothing to the lo
 
 import numpy as np
 
+from pymc_nhms.chain.state_space import from_states, to_states
 from pymc_nhms.components.compilation import compile_part
 from pymc_nhms.components.component import Part
 from pymc_nhms.families.switching_mean import PresampleDensity, SwitchingMean
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.kernels.first_state import GIVEN
-from pymc_nhms.likelihood.moves import Moves, from_states, to_states
+from pymc_nhms.likelihood.moves import Moves
 from pymc_nhms.likelihood.stage import Stage, Views
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.specification import Specification

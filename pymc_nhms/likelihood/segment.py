@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from pymc_nhms.chain.state_space import from_states, to_states
 from pymc_nhms.components.compilation import compile_part
 from pymc_nhms.kernels.chain import Chain
-from pymc_nhms.likelihood.moves import Moves, from_states, to_states
+from pymc_nhms.likelihood.moves import Moves
 from pymc_nhms.likelihood.presample import Presamples, conditioned_chains
 from pymc_nhms.likelihood.stage import Arena, Stage, Views
 from pymc_nhms.specification.problem import Problem
@@ -42,7 +43,7 @@ class Segment(Moves):
             self.emissions.append(
                 Stage(problem, part.blocks, steps, coefs, gradient, density, y, arena)
             )
-        rows = [spec.regimes ** (part.component.memory + 1) for part in spec.emissions]
+        rows = [spec.rows(part.component) for part in spec.emissions]
         self._emission_rows = list(zip(self.emissions, rows, strict=True))
         self._evidence = None if problem.evidence is None else problem.evidence[:, steps]
         self._presamples = None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymc_nhms.distributions.chains import by_regime
+from pymc_nhms.chain.state_space import by_regime
 from pymc_nhms.mle.frame import Frame
 from pymc_nhms.mle.hidden import Hidden
 from pymc_nhms.search.collapse import FEWEST_VALUES, UNSEEN, CollapseTest, Occupancy

@@ -12,7 +12,8 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.type import discrete_dtypes
 
-from pymc_nhms.distributions.chains import ChainOfDraws, by_regime
+from pymc_nhms.chain.state_space import by_regime
+from pymc_nhms.distributions.chains import ChainOfDraws
 from pymc_nhms.distributions.graphs import NUMPY_MODE, current_shape
 from pymc_nhms.distributions.support import support_of
 from pymc_nhms.distributions.variable import SwitchingRV

@@ -6,6 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.chain.state_space import to_states
 from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.mle.hidden import Hidden
@@ -61,11 +62,10 @@ def _weighted(logs: TensorVariable, counts: TensorVariable) -> TensorVariable:
 
 def _counts(chain: Hidden, weights: np.ndarray, matrix: np.ndarray) -> Counts:
     states, regimes, starts = chain.states, chain.regimes, chain.origin.starts
-    histories = (states // regimes, 1)
-    evidence = np.tile(np.log(weights), histories)
+    evidence = to_states(np.log(weights), states)
     free = np.zeros((states, regimes)), np.zeros((len(starts), states))
     chances = Chain(evidence, *free, starts, normalise=True).smoothed()
     # Moves are spread evenly over time, so that slopes start near zero.
-    moves = chances.mean(axis=1, keepdims=True) * np.tile(matrix, histories)
+    moves = chances.mean(axis=1, keepdims=True) * to_states(matrix, states)
     moves = moves[..., None] if chain.node.op.per_step else moves * chain.steps
     return chances, moves, chances[:, starts].T

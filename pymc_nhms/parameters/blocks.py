@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
+from pymc_nhms.chain.state_space import StateSpace
 from pymc_nhms.data.formulas import INTERCEPT, Design
 from pymc_nhms.parameters.links import IDENTITY, LOGIT, Link
 
@@ -194,9 +195,7 @@ class Block:
 
     def move_regimes(self, entries: np.ndarray, order: np.ndarray) -> np.ndarray:
         """Rearrange an array (..., rows, width, terms) so that regime ``order[k]`` becomes k."""
-        rows = np.zeros(1, int)
-        for _ in self.row_dims:
-            rows = (rows[:, None] * len(order) + order).ravel()
+        rows = StateSpace.of_histories(len(order), len(self.row_dims)).renumbered(order)
         entries = entries[..., rows, :, :] if self.row_dims else entries
         return entries[..., order, :] if self.width_dim in (REGIME, TO_REGIME) else entries
 

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.data.tables import Table
-from pymc_nhms.data.tables.editing import spans
 from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.prediction.continuation import continued
-from pymc_nhms.prediction.scoring import STEPS_AT_ONCE, Piece, Trial
-from pymc_nhms.prediction.windows import as_if_drawn, windows
+from pymc_nhms.prediction.scoring import STEPS_AT_ONCE, Origins, Scorer
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.specification import Specification
+from pymc_nhms.specification.steps import Steps, has_inputs
 from pymc_nhms.workers import gather
 
 
@@ -57,11 +56,11 @@ def backtest(
     if not cutoffs[groups[0][0]]:
         groups[:1] = np.array_split(groups[0], -(-len(groups[0]) // size))
     pieces = [
-        Piece(first[group], lengths[group], cutoffs[group[0]], own)
+        Origins(first[group], lengths[group], cutoffs[group[0]], own)
         for group, own in zip(groups, rng.spawn(len(groups)), strict=True)
     ]
-    trial = Trial(whole, rounds, coefs, climber, draws, truth)
-    scores = pd.concat(gather(trial, pieces, len(pieces), "Back-test", n_jobs, progressbar))
+    scorer = Scorer(whole, rounds, coefs, climber, draws, truth)
+    scores = pd.concat(gather(scorer, pieces, len(pieces), "Back-test", n_jobs, progressbar))
     return _labelled(scores.sort_index(), table)
 
 
@@ -90,17 +89,16 @@ def _checked_truth(problem: Problem, name: str | None) -> str | None:
 
 def _origins(whole: Problem, is_new: np.ndarray, horizon: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows that follow an origin, and how far ahead each has the inputs to go."""
-    spec, table, needs = whole.spec, whole.table, whole.spec.needs
+    table, needs = whole.table, whole.spec.needs
     first = whole.shown(whole.steps.rows)
     first = first[is_new[first] & (table.positions[first] > 0)]
     ends = (table.starts + table.lengths)[table.sequence_numbers]
     lengths = np.minimum(ends[first] - first, horizon)
     if len(first):
-        window, _ = windows(spec, table, first, lengths)
-        rows, starts = window.steps.rows, window.steps.starts
-        has_inputs = as_if_drawn(window.table, needs, rows).has(needs.step_inputs)[rows]
-        stops = np.where(has_inputs, horizon, spans(0 * first, lengths))
-        lengths = np.minimum(lengths, np.minimum.reduceat(stops, starts))
+        steps = Steps.unbroken(first, lengths, 0)
+        can_go = has_inputs(table, needs.step_inputs, steps.rows, needs.responses, steps.positions)
+        stops = np.where(can_go, horizon, steps.positions)
+        lengths = np.minimum(lengths, np.minimum.reduceat(stops, steps.starts))
     if not lengths.any():
         raise ValueError("No row of data has the inputs that a forecast of it needs.")
     return first[lengths > 0], lengths[lengths > 0]

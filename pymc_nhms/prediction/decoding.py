@@ -54,7 +54,5 @@ def best_path(problem: Problem, coefs: np.ndarray) -> pd.Series:
     states, log_weight = chain.best_path()
     if not np.isfinite(log_weight):
         check_possible(problem, chain.terms())
-    regimes = (
-        states % problem.spec.regimes if problem.spec.states > problem.spec.regimes else states
-    )
+    regimes = problem.spec.state_space.regime_of(states)
     return pd.Series(problem.shown(regimes), problem.index, name=REGIME, copy=False)

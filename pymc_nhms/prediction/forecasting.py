@@ -18,16 +18,14 @@ from pymc_nhms.data.tables.frames import as_frame
 from pymc_nhms.data.tables.table import latest_marked
 from pymc_nhms.limits import check_count
 from pymc_nhms.prediction.continuation import continued, last_marked, read_rows
-from pymc_nhms.prediction.decoding import chains, check_possible
-from pymc_nhms.prediction.predictive import Outlook, Paths
+from pymc_nhms.prediction.origins import continuing, state_before
+from pymc_nhms.prediction.predictive import Predictions
 from pymc_nhms.prediction.responses import family_of, kind_of, measured
 from pymc_nhms.prediction.simulated_data import check_rows, thinning, to_dataset
-from pymc_nhms.prediction.windows import as_if_drawn, require, windows
 from pymc_nhms.simulation import GapFilter, Generator
 from pymc_nhms.specification.estimability import check_drawn
 from pymc_nhms.specification.problem import Problem
-from pymc_nhms.specification.specification import Specification
-from pymc_nhms.specification.steps import Needs, plan_steps
+from pymc_nhms.specification.steps import Requirements, has_inputs, plan_steps, require_inputs
 
 DEFAULT_QUANTILES = (0.05, 0.5, 0.95)
 # Every particle keeps the rows that it is filtered through.
@@ -52,46 +50,41 @@ def forecast(
     first = last_marked(table, is_past) + 1
     stops = table.starts + table.lengths
     origins = _origins(table, spec.needs, first, stops)
-    drawn_rows = spans(origins, stops - origins)
-    filled = as_if_drawn(table, spec.needs, drawn_rows)
-    require(filled, spec.needs.step_inputs, drawn_rows, spec.needs.responses)
-    check_drawn(spec, coefs, table, np.flatnonzero(is_new))
+    reached, since = spans(origins, stops - origins), spans(0 * origins, stops - origins)
+    require_inputs(table, spec.needs.step_inputs, reached, spec.needs.responses, since)
+    window = continuing(spec, table, first, stops - first)
+    rows, gaps = window.steps.rows, np.flatnonzero(origins < first)
+    check_drawn(window, coefs, wanted := is_new[rows])
     picks = thinning(coefs, draws, rng)
     # A summary is exact, so it takes all of a posterior's draws, and not only the paths'.
     every, kept = (coefs[picks], slice(None)) if levels is None else (coefs, picks)
     past = take_rows(table, spans(table.starts, origins - table.starts + 1))
     lasts = past.starts + origins - table.starts
-    plan = plan_steps(as_if_drawn(past, spec.needs, lasts), spec.needs)
-    every_law = predicted_laws(Problem(spec, past, plan), lasts, every)
-    coefs, laws = every[kept], every_law[kept]
-    window, rows = windows(spec, table, first, stops - first)
-    generator, gaps = Generator(window, coefs, draws, rng), np.flatnonzero(origins < first)
-    own_laws = np.broadcast_to(laws, (draws, *laws.shape[1:])).copy() if len(gaps) else laws
+    state = state_before(Problem(spec, past, plan_steps(past, spec.needs, lasts)), lasts, every)
+    coefs, start, ends = every[kept], state.take(kept), []
     for gap in gaps:
-        through = _gap_filter(spec, table, origins[gap], first[gap], coefs, draws, rng)
-        history, states, laws[:, gap] = through.filter(laws[:, gap])
-        own_laws[:, gap] = states[:, None] == np.arange(spec.states)
-        row = window.steps.rows[window.steps.starts[gap]]
-        for name, values in history.items():
-            generator.predictors.history[name][:, row - values.shape[1] : row] = values
-    drawn, wanted = generator.run(own_laws), is_new[rows]
+        through = continuing(spec, table, origins[[gap]], (first - origins)[[gap]] + 1)
+        end, laws = GapFilter(through, coefs, draws, rng, start.take(chains=[gap])).filter()
+        ends.append(end)
+        if levels is not None:
+            # Each draw takes the mean over its paths' particles or, if it has no path, over all.
+            by_draw = pd.DataFrame(laws).groupby(picks).mean()
+            by_draw = by_draw.reindex(range(len(every))).fillna(by_draw.mean())
+            with np.errstate(divide="ignore"):
+                state.log_law[:, gap] = np.log(by_draw)
+    drawn = Generator(window, coefs, draws, rng, start.with_chains(gaps, ends)).run()
     responses = {name: values[:, wanted] for name, values in drawn.responses.items()}
     result = to_dataset(problem, table, rows[wanted], drawn.states[:, wanted], responses)
     if levels is None:
         return result
-    for gap in gaps:
-        # Each draw takes the mean over its paths' particles or, if it has no path, over all.
-        by_draw = pd.DataFrame(laws[:, gap]).groupby(picks).mean()
-        every_law[:, gap] = by_draw.reindex(range(len(every))).fillna(by_draw.mean())
-    paths = Paths(generator.predictors, own_laws, drawn)
-    outlook = Outlook(window, every, every_law, paths, gaps)
-    return _with_summary(result, problem, outlook, wanted, levels)
+    predictions = Predictions(window, every, state, drawn, gaps)
+    return _with_summary(result, problem, predictions, wanted, levels)
 
 
-def _origins(table: Table, needs: Needs, first: np.ndarray, stops: np.ndarray) -> np.ndarray:
+def _origins(table: Table, needs: Requirements, first: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """Return the rows ``first`` or, where they lack a lag, the latest before them that has all."""
     lags, rows = needs.feedback(needs.step_inputs), spans(first, stops - first)
-    is_lacking = ~as_if_drawn(table, needs, rows).has(lags)[rows]
+    is_lacking = ~has_inputs(table, lags, rows, needs.responses, spans(0 * first, stops - first))
     if not is_lacking.any():
         return first
     has_gap = np.bincount(table.sequence_numbers[rows], is_lacking) > 0
@@ -99,39 +92,6 @@ def _origins(table: Table, needs: Needs, first: np.ndarray, stops: np.ndarray) -
     origins = latest_marked(is_whole)[first]
     is_near = origins >= np.maximum(table.starts, first - _LONGEST_GAP)
     return np.where(has_gap & is_near, origins, first)
-
-
-def _gap_filter(
-    spec: Specification,
-    table: Table,
-    origin: int,
-    first: int,
-    coefs: np.ndarray,
-    draws: int,
-    rng: np.random.Generator,
-) -> GapFilter:
-    """Return the filter from the row ``origin`` to the row ``first``."""
-    window, rows = windows(spec, table, np.array([origin]), np.array([first - origin + 1]))
-    name = spec.columns.known
-    known = np.full(len(rows), np.nan) if name is None else np.asarray(table.columns[name])[rows]
-    return GapFilter(window, coefs, draws, known, rng)
-
-
-def predicted_laws(problem: Problem, rows: np.ndarray, coefs: np.ndarray) -> np.ndarray:
-    """Return the law (draws, rows, S) of the state on ``rows``, given the rows before each."""
-    table, steps = problem.table, problem.steps
-    places = np.full(len(table), -1)
-    places[steps.rows[steps.shown]] = np.flatnonzero(steps.shown)
-    if (places[rows] < 0).any():
-        raise ValueError(
-            f"The model has no regime on {table.describe_row(rows[places[rows].argmin()])}: too "
-            "few complete rows come before it."
-        )
-    laws = np.empty((len(coefs), len(rows), problem.spec.states))
-    for law, chain in zip(laws, chains(problem, coefs), strict=True):
-        check_possible(problem, chain.terms())
-        law[:] = chain.predicted()[:, places[rows]].T
-    return laws
 
 
 def _checked(quantiles: Sequence[float]) -> np.ndarray:
@@ -194,14 +154,18 @@ def _check_more_than_responses(problem: Problem, data: Any) -> None:
 
 
 def _with_summary(
-    result: xr.Dataset, problem: Problem, outlook: Outlook, wanted: np.ndarray, levels: np.ndarray
+    result: xr.Dataset,
+    problem: Problem,
+    predictions: Predictions,
+    wanted: np.ndarray,
+    levels: np.ndarray,
 ) -> xr.Dataset:
-    chances = outlook.regime_probabilities().T[wanted]
+    chances = predictions.regime_probabilities().T[wanted]
     added: dict[str, Any] = {"regime_probability": (("time", "regime_number"), chances)}
     for name in measured(problem):
         family = family_of(problem, name)
         means, cuts = np.zeros(len(wanted)), np.zeros((len(levels), len(wanted)))
-        for steps, mixture in outlook.mixtures(name, wanted):
+        for steps, mixture in predictions.mixtures(name, wanted):
             means[steps], cuts[:, steps] = mixture.mean(), mixture.quantiles(levels)
         if kind_of(problem, name) == "angles":
             turns = np.asarray(family.as_column(means, problem.table.columns[name])) - means

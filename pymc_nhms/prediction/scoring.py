@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.chain.filter_state import FilterState
 from pymc_nhms.data.tables.editing import take_rows
 from pymc_nhms.estimation.estimate import estimate
 from pymc_nhms.estimation.maximisation import Climber
-from pymc_nhms.prediction.forecasting import predicted_laws
-from pymc_nhms.prediction.predictive import Outlook, Paths, is_known
+from pymc_nhms.prediction.origins import continuing, state_before
+from pymc_nhms.prediction.predictive import Predictions, is_exact
 from pymc_nhms.prediction.responses import measured
 from pymc_nhms.prediction.simulated_data import thinning
-from pymc_nhms.prediction.windows import windows
 from pymc_nhms.search.optimum import COLLAPSED
 from pymc_nhms.simulation import Generator
 from pymc_nhms.specification.problem import Problem
@@ -22,7 +22,7 @@ STEPS_AT_ONCE = 250_000
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class Origins:
     """The first row and length of some forecasts. A refit sees rounds up to ``cutoff``."""
 
     first: np.ndarray
@@ -32,7 +32,7 @@ class Piece:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Scorer:
     """What all the origins share. ``rounds`` counts the new times, and is 0 on the fitted rows."""
 
     whole: Problem
@@ -42,19 +42,19 @@ class Trial:
     draws: int
     truth: str | None
 
-    def __call__(self, piece: Piece) -> Iterator[pd.DataFrame]:
+    def __call__(self, piece: Origins) -> Iterator[pd.DataFrame]:
         refitted = self._refitted(piece) if piece.cutoff else self.coefs
         coefs = self.coefs if refitted is None else refitted
-        laws = predicted_laws(self.whole, piece.first, coefs)
+        state = state_before(self.whole, piece.first, coefs)
         size = max(STEPS_AT_ONCE // (max(self.draws, len(coefs)) * piece.lengths.max()), 1)
         parts = [slice(first, first + size) for first in range(0, len(piece.first), size)]
         scores = pd.concat(
-            self._scores(piece.first[p], piece.lengths[p], coefs, laws[:, p], piece.rng)
+            self._scores(piece.first[p], piece.lengths[p], coefs, state.take(chains=p), piece.rng)
             for p in parts
         )
         yield scores if self.climber is None else scores.assign(refit_collapsed=refitted is None)
 
-    def _refitted(self, piece: Piece) -> np.ndarray | None:
+    def _refitted(self, piece: Origins) -> np.ndarray | None:
         """Return the estimate from the rows up to the cutoff, or None if it collapses."""
         assert self.climber is not None
         rows = np.flatnonzero(self.rounds <= piece.cutoff)
@@ -68,28 +68,29 @@ class Trial:
         first: np.ndarray,
         lengths: np.ndarray,
         coefs: np.ndarray,
-        laws: np.ndarray,
+        start: FilterState,
         rng: np.random.Generator,
     ) -> pd.DataFrame:
         spec, table = self.whole.spec, self.whole.table
-        (window, rows), paths = windows(spec, table, first, lengths), None
-        if not is_known(window, spec.needs.emission_inputs).all():
+        window, paths = continuing(spec, table, first, lengths), None
+        if not is_exact(window, spec.needs.emission_inputs).all():
             picks = thinning(coefs, self.draws, rng)
-            generator = Generator(window, coefs[picks], self.draws, rng)
-            paths = Paths(generator.predictors, laws[picks], generator.run(laws[picks]))
-        outlook = Outlook(window, coefs, laws, paths)
+            paths = Generator(window, coefs[picks], self.draws, rng, start.take(picks)).run()
+        predictions, rows = Predictions(window, coefs, start, paths), window.steps.rows
         has_response = table.has_any(spec.needs.responses)[rows]
-        columns = {"log_score": np.where(has_response, outlook.log_scores(), np.nan)}
+        columns = {"log_score": np.where(has_response, predictions.log_scores(), np.nan)}
         for family, (values, observed) in zip(spec.needs.families, window.responses, strict=True):
             for name, y, is_seen in zip(family.responses, values[0], observed[0], strict=True):
                 if name in measured(self.whole):
                     scores = np.full((2, len(rows)), np.nan)
-                    for steps, mixture in outlook.mixtures(name, is_seen):
+                    for steps, mixture in predictions.mixtures(name, is_seen):
                         scores[:, steps] = mixture.error(y[steps]), mixture.crps(y[steps])
                     columns[f"{name}_error"], columns[f"{name}_crps"] = scores
         if self.truth is not None:
             truth = table.columns[self.truth][rows]
-            misses = outlook.regime_probabilities() - (truth == np.arange(spec.regimes)[:, None])
+            misses = predictions.regime_probabilities() - (
+                truth == np.arange(spec.regimes)[:, None]
+            )
             columns["brier"] = np.where(np.isnan(truth), np.nan, (misses**2).sum(axis=0))
         origins = np.repeat(first - 1, lengths)
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays([origins, rows]))

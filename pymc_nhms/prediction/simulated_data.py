@@ -20,10 +20,10 @@ from pymc_nhms.data.tables.editing import (
 from pymc_nhms.limits import MAX_ROWS, check_array, check_count
 from pymc_nhms.parameters.blocks import REGIME
 from pymc_nhms.prediction.continuation import read_rows
-from pymc_nhms.prediction.windows import as_if_drawn, require, unbroken
 from pymc_nhms.simulation import Generator
+from pymc_nhms.specification.estimability import check_drawn
 from pymc_nhms.specification.problem import Problem
-from pymc_nhms.specification.steps import Inputs, Needs, plan_steps
+from pymc_nhms.specification.steps import Inputs, Requirements, Steps, plan_steps, require_inputs
 
 _TAKEN = {REGIME, "draw", "time", "sequence", "quantile", "regime_number", "regime_probability"}
 
@@ -34,19 +34,16 @@ def simulate(
     """Simulate on the fitted rows, on those of ``data``, or for ``steps`` from their beginning."""
     rng, draws = np.random.default_rng(seed), check_count("draws", draws)
     plan = problem if data is None and steps is None else _planned(problem, steps, data)
-    drawn = Generator(plan, thinned(coefs, draws, rng), draws, rng).run()
+    if data is not None:
+        check_drawn(plan, coefs)
+    drawn = Generator(plan, coefs[thinning(coefs, draws, rng)], draws, rng).run()
     responses = {name: plan.shown(values) for name, values in drawn.responses.items()}
     rows = plan.shown(plan.steps.rows)
     return to_dataset(problem, plan.table, rows, plan.shown(drawn.states), responses)
 
 
-def thinned(coefs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Return one of a posterior's ``coefs`` for each draw, or a fit's only one."""
-    return coefs[thinning(coefs, draws, rng)]
-
-
 def thinning(coefs: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the rows that :func:`thinned` takes."""
+    """Return which of a posterior's ``coefs`` each draw takes, or a fit's only one."""
     if len(coefs) == 1:
         return np.zeros(1, int)
     check_array("The parameters of each draw", draws, coefs.shape[1])
@@ -79,7 +76,7 @@ def to_dataset(
             if family.support.is_discrete and not np.isnan(values).any():
                 column = column.astype(np.int64)
             variables[variable_name(name)] = column.reshape(values.shape)
-    variables[REGIME] = states % spec.regimes if spec.states > spec.regimes else states
+    variables[REGIME] = spec.state_space.regime_of(states)
     return xr.Dataset({k: (("draw", "time"), v) for k, v in variables.items()}, coords)
 
 
@@ -111,8 +108,7 @@ def _planned(problem: Problem, steps: int | None, data: Any) -> Problem:
         table = with_labels_filled(table)
         if steps is None and not spec.has_feedback:
             # Holes have no covariates, so the chain crosses them as it does in a fit.
-            filled = as_if_drawn(table, spec.needs, np.arange(len(table)))
-            return Problem(spec, table, plan_steps(filled, spec.needs))
+            return Problem(spec, table, plan_steps(table, spec.needs, np.arange(len(table))))
     before = table.positions[first]
     available = table.lengths[np.searchsorted(table.starts, first - before)] - before
     if table.skipped is not None:
@@ -126,13 +122,13 @@ def _planned(problem: Problem, steps: int | None, data: Any) -> Problem:
     if (lengths > available).any():
         table = _extended(table, before + lengths - kept, spec.columns.freq)
     first = table.starts + before
-    plan = unbroken(spec, table, first, lengths, spec.needs.memory)
-    drawn = plan.shown(plan.steps.rows)
-    filled = as_if_drawn(table, spec.needs, drawn) if spec.has_feedback else table
-    require(filled, _opening(spec.needs), first, spec.needs.responses)
+    require_inputs(table, _opening(spec.needs), first, spec.needs.responses)
     if inputs := spec.needs.step_inputs:
-        require(filled, inputs, spans(first + 1, lengths - 1), spec.needs.responses)
-    return plan
+        later, drawn = spans(first + 1, lengths - 1), spans(np.ones_like(first), lengths - 1)
+        require_inputs(table, inputs, later, spec.needs.responses, drawn)
+    return Problem(
+        spec, table, Steps.unbroken(first, lengths, len(spec.emissions), spec.needs.memory)
+    )
 
 
 def _extended(table: Table, counts: np.ndarray, freq: Any) -> Table:
@@ -145,7 +141,7 @@ def _extended(table: Table, counts: np.ndarray, freq: Any) -> Table:
     return append_rows(table, later)[0]
 
 
-def _opening(needs: Needs) -> Inputs:
+def _opening(needs: Requirements) -> Inputs:
     """Return what a chain's first drawn row needs, with the steps that fill its memory."""
     lead_in = {(name, lag + back) for name, lag in needs.later for back in range(needs.memory)}
     first = {(name, lag + needs.memory) for name, lag in needs.first}
@@ -181,5 +177,5 @@ def _first_rows(table: Table, inputs: Inputs, allowed: np.ndarray) -> np.ndarray
     ends = table.starts + table.lengths
     candidates = np.append(np.flatnonzero(allowed & table.has(inputs)), len(table))
     first = np.minimum(candidates[np.searchsorted(candidates, table.starts)], ends - 1)
-    require(table, inputs, first, [])
+    require_inputs(table, inputs, first, [])
     return first

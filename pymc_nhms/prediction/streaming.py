@@ -7,31 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.chain.filter_state import FilterState
 from pymc_nhms.data.tables import Column, Table
 from pymc_nhms.data.tables.columns import missing_column, read_column
 from pymc_nhms.data.tables.times import holds_times, read_times
 from pymc_nhms.limits import MAX_ROWS
 from pymc_nhms.parameters.blocks import REGIME
-from pymc_nhms.prediction.decoding import chains, check_possible
-from pymc_nhms.prediction.windows import as_if_drawn, carried_on, unbroken
+from pymc_nhms.prediction.decoding import chains
+from pymc_nhms.prediction.origins import continuing, state_after
+from pymc_nhms.specification.estimability import check_streamed
 from pymc_nhms.specification.problem import Problem
-from pymc_nhms.specification.steps import plan_steps
+from pymc_nhms.specification.steps import Inputs, Steps, plan_steps
 
 _MOST_SKIPPED = 10**5
 
 
 @dataclass(frozen=True, eq=False)
-class _Tail:
-    """All that a sequence's past leaves behind.
+class _Sequence:
+    """A sequence's filter ``state``, its number of rows, and its last time."""
 
-    That is its last few ``rows``, their number in all, the last time, and the log law (draws, S)
-    of the state there: None if that row is no step.
-    """
-
-    rows: tuple[dict[str, Any], ...] = ()
+    state: FilterState
     count: int = 0
     time: Any = None
-    log_law: np.ndarray | None = None
     has_begun: bool = False
 
 
@@ -53,26 +50,21 @@ class Stream:
             problem = Problem(problem.spec, problem.spec.columns.with_empty_end(problem.table))
         table, steps = problem.table, problem.steps
         self._time = str(table.times.name) if table.is_timed else None
-        lengths = table.lengths
-        ends = table.starts + lengths - 1
-        places = np.maximum(np.searchsorted(steps.rows, ends, side="right") - 1, 0)
-        laws = np.empty((len(ends), len(coefs), self._spec.states))
-        for draw, chain in enumerate(chains(problem, coefs)):
-            check_possible(problem, chain.terms())
-            with np.errstate(divide="ignore"):
-                laws[:, draw] = np.log(chain.filtered()[:, places].T)
-        self._tails: dict[Hashable, _Tail] = {}
-        for end, length, last_step, law in zip(
-            ends, lengths, steps.rows[places], laws, strict=True
-        ):
-            recent = range(end + 1 - min(length, self._depth), end + 1)
-            self._tails[None if table.sequences is None else table.sequences[end]] = _Tail(
-                tuple({name: v[row] for name, v in table.columns.items()} for row in recent),
-                int(length),
+        ends = table.starts + table.lengths - 1
+        state = state_after(problem, ends, coefs)
+        has_begun = np.isin(np.arange(len(ends)), table.sequence_numbers[steps.rows[steps.starts]])
+        self._sequences: dict[Hashable, _Sequence] = {
+            None if table.sequences is None else table.sequences[end]: _Sequence(
+                state.take(chains=[chain]),
+                int(table.positions[end]) + 1,
                 table.times[end] if table.is_timed else None,
-                law if last_step == end else None,
-                bool(end - length < last_step <= end),
+                bool(has_begun[chain]),
             )
+            for chain, end in enumerate(ends)
+        }
+        self._no_law = np.full((len(coefs), 1, self._spec.states), np.nan)
+        no_lags = dict.fromkeys(state.lags, np.full((1, 1, self._depth), np.nan))
+        self._empty = _Sequence(FilterState(self._no_law, no_lags))
 
     def update(self, row: Mapping[str, Any] | pd.Series) -> pd.Series:
         """Take the next row, and return the regimes' probabilities given all the rows so far.
@@ -88,18 +80,16 @@ class Stream:
             if name not in row and name not in (None, columns.known):
                 raise missing_column(str(name), row.keys())
         label = None if columns.sequence is None else row[columns.sequence]
-        tail = self._tails.get(label, _Tail())
-        time, skipped = self._timing(row, tail)
-        tail = self._through_hole(tail, skipped) if skipped else tail
-        tail, self.log_score = self._step(tail, {name: row.get(name) for name in columns.names})
-        self._tails[label] = replace(tail, time=time)
+        past = self._sequences.get(label, self._empty)
+        time, skipped = self._timing(row, past)
+        past = self._through_hole(past, skipped) if skipped else past
+        past, self.log_score = self._step(past, {name: row.get(name) for name in columns.names})
+        self._sequences[label] = replace(past, time=time)
         self.loglik += 0.0 if np.isnan(self.log_score) else self.log_score
-        chances = np.full(self._spec.regimes, np.nan)
-        if tail.log_law is not None:
-            chances = self._spec.by_regime(np.exp(tail.log_law).mean(axis=0))
+        chances = self._spec.by_regime(past.state.law.mean(axis=(0, 1)))
         return pd.Series(chances, pd.RangeIndex(len(chances), name=REGIME), name=time)
 
-    def _timing(self, row: Mapping[str, Any] | pd.Series, tail: _Tail) -> tuple[Any, int]:
+    def _timing(self, row: Mapping[str, Any] | pd.Series, past: _Sequence) -> tuple[Any, int]:
         """Return the row's time, if it has one, and how many steps of ``freq`` it skips."""
         grid, given = self._spec.columns.freq, row.get(str(self._time))
         has_holes = grid is not None and grid.margin > 0
@@ -109,93 +99,102 @@ class Stream:
         if self._time is None or given is None:
             return None, 0
         time = read_times(pd.Series([given], name=self._time))[0]
-        if tail.time is None:
+        if past.time is None:
             return time, 0
-        if not time > tail.time:
+        if not time > past.time:
             raise ValueError(
-                f"{self._time} {time} does not come after the last row's, {tail.time}."
+                f"{self._time} {time} does not come after the last row's, {past.time}."
             )
         if grid is None or not has_holes:
             return time, 0
-        return time, grid.missing_between(tail.time, time, self._time)
+        return time, grid.missing_between(past.time, time, self._time)
 
-    def _through_hole(self, tail: _Tail, steps: int) -> _Tail:
+    def _through_hole(self, past: _Sequence, steps: int) -> _Sequence:
         """Take empty steps. Those that no row can read are one move, by a power of the matrix."""
         columns = self._spec.columns
-        empty = dict.fromkeys(columns.names, np.nan) | {g: tail.rows[-1][g] for g in columns.groups}
+        groups = {name: past.state.lags[name][0, 0, -1] for name in columns.groups}
+        empty = dict.fromkeys(columns.names, np.nan) | groups
         is_every_step = columns.freq is not None and columns.freq.margin == MAX_ROWS
         if is_every_step and steps > _MOST_SKIPPED:
             raise ValueError(f"The row skips {steps:,} steps; the limit is {_MOST_SKIPPED:,}.")
         margin = steps if is_every_step else self._depth
         for taken in range(min(steps, 2 * margin)):
-            tail, _ = self._step(tail, empty, max(steps - 2 * margin, 0) * (taken == margin))
-        return tail
+            past, _ = self._step(past, empty, max(steps - 2 * margin, 0) * (taken == margin))
+        return past
 
-    def _step(self, tail: _Tail, row: dict[str, Any], skipped: int = 0) -> tuple[_Tail, float]:
-        rows = (*tail.rows, row)
-        following = _Tail(rows[-self._depth :], tail.count + skipped + 1, has_begun=tail.has_begun)
-        factors = self._spec.columns.factors
-        columns = {name: _column(name, [one[name] for one in rows], factors) for name in row}
-        positions = np.arange(following.count - len(rows), following.count)
-        table = Table(columns, pd.RangeIndex(positions[0], following.count), None, positions, False)
-        if skipped:
-            table = replace(table, skipped=skipped * (positions == positions[-1]))
-        needs = self._spec.needs
-        for family in needs.families:
-            family.check(table)
-        has_lags = table.has(needs.response_lags | needs.held)[-1]
-        may_go_on = table.has(needs.later)[-1] and (has_lags or not needs.may_restart)
-        before = tail.log_law if may_go_on else None
-        problem = self._start(table, tail) if before is None else self._move(table, has_lags)
+    def _step(
+        self, past: _Sequence, row: dict[str, Any], skipped: int = 0
+    ) -> tuple[_Sequence, float]:
+        state, needs = past.state, self._spec.needs
+        table = self._recent_rows(past, row, skipped)
+        has_lags = _has(table, needs.response_lags | needs.held)
+        goes_on = _has(table, needs.later) and (has_lags or not needs.may_restart)
+        goes_on = goes_on and not np.isnan(state.log_law[0, 0, 0])
+        problem = self._move(table, has_lags) if goes_on else self._start(table, past)
+        values = {name: np.full((1, 1), value, object) for name, value in row.items()}
+        following = replace(past, count=past.count + skipped + 1)
         if problem is None:
-            return following, np.nan
-        log_law = np.empty((len(self._coefs), self._spec.states))
-        for draw, chain in enumerate(chains(problem, self._coefs)):
-            if before is None:
-                with np.errstate(divide="ignore"):
-                    ahead = np.log(chain.predicted()[:, -1])
-            else:
-                ahead = _moved(before[draw], np.atleast_3d(chain.log_transition)[:, :, -1])
-            log_law[draw] = ahead + chain.log_emission[:, -1]
-        terms = np.logaddexp.reduce(log_law, axis=1)
+            return replace(following, state=state.observed(self._no_law, values)[0]), np.nan
+        check_streamed(problem, self._coefs)
+        densities, moves = np.empty(self._no_law.shape), []
+        for density, chain in zip(densities, chains(problem, self._coefs), strict=True):
+            density[0] = chain.log_emission[:, -1]
+            moves.append(chain.log_transition.copy() if goes_on else chain.predicted()[:, -1])
+        if goes_on:
+            state = state.moved(np.stack([np.atleast_3d(logits) for logits in moves], axis=2))
+        else:
+            with np.errstate(divide="ignore"):
+                state = replace(state, log_law=np.log(moves)[:, None])
+        state, terms = state.observed(densities, values)
         if not np.isfinite(terms).all():
             raise ValueError(f"These parameters give the row {row} no probability.")
-        score = float(np.logaddexp.reduce(terms) - np.log(len(terms)))
+        score = float(np.logaddexp.reduce(terms[:, 0]) - np.log(len(terms)))
         is_scored = any(seen[..., -1].any() for _, seen in problem.responses)
         is_scored |= problem.evidence is not None and bool(np.isinf(problem.evidence[:, -1]).any())
-        following = replace(following, log_law=log_law - terms[:, None], has_begun=True)
-        return following, score if is_scored else np.nan
+        return replace(following, state=state, has_begun=True), score if is_scored else np.nan
+
+    def _recent_rows(self, past: _Sequence, row: dict[str, Any], skipped: int) -> Table:
+        """Return the checked table of a new row, after those that it can read."""
+        size, last = min(past.count, self._depth), past.count + skipped
+        lags, factors = past.state.lags, self._spec.columns.factors
+        columns = {
+            name: _column(name, [*lags[name][0, 0, self._depth - size :], value], factors)
+            for name, value in row.items()
+        }
+        positions = np.arange(size + 1)
+        table = Table(columns, pd.RangeIndex(last - size, last + 1), None, positions, False)
+        for family in self._spec.needs.families:
+            family.check(table)
+        return replace(table, skipped=skipped * (positions == size)) if skipped else table
 
     def _move(self, table: Table, has_lags: bool) -> Problem:
         """Return the last row as one step, whose weights are all that is used."""
-        problem = carried_on(self._spec, table, np.array([len(table) - 1]), np.ones(1, int))
-        ready = [has_lags and table.has(f.inputs)[-1] for f in self._spec.needs.families]
+        problem = continuing(self._spec, table, np.array([len(table) - 1]), np.ones(1, int))
+        ready = [has_lags and _has(table, f.inputs) for f in self._spec.needs.families]
         problem.steps.ready[:, 0] = ready
         return problem
 
-    def _start(self, table: Table, tail: _Tail) -> Problem | None:
+    def _start(self, table: Table, past: _Sequence) -> Problem | None:
         """Return a chain that begins on the last row, if one can."""
         spec, last = self._spec, np.array([len(table) - 1])
-        if tail.has_begun and not spec.needs.may_restart:
+        if past.has_begun and not spec.needs.may_restart:
             raise ValueError(
                 "The row lacks an input of the transition, and the chain cannot restart."
             )
-        # Lags are looked up within these rows, however long the sequence has been.
-        held_back = max(spec.needs.hold_back - table.positions[0], 0)
-        needs, own = replace(spec.needs, hold_back=held_back), np.arange(len(table))
-        plan = plan_steps(as_if_drawn(replace(table, positions=own), needs, last), needs)
+        needs = replace(spec.needs, hold_back=max(spec.needs.hold_back - table.times[0], 0))
+        plan = plan_steps(table, needs, last)
         if last[0] not in plan.rows[-1:]:
             return None
-        problem = unbroken(spec, table, last, np.ones(1, int), needs.memory)
-        problem.steps.ready[:, -1] = plan.ready[:, -1]
-        problem.start_as(np.array([tail.has_begun]))
+        steps = Steps.unbroken(last, np.ones(1, int), len(spec.emissions), needs.memory)
+        steps.ready[:, -1] = plan.ready[:, -1]
+        problem = Problem(spec, table, steps)
+        problem.start_as(np.array([past.has_begun]))
         return problem
 
 
-def _moved(log_law: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    """Take a step in logs, so that a regime can return from any improbability."""
-    flows = log_law[:, None] + logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-    return np.logaddexp.reduce(flows.reshape(-1, len(log_law)), axis=0)
+def _has(table: Table, inputs: Inputs) -> bool:
+    """Tell whether the last row has the ``inputs``."""
+    return all(lag < len(table) and not pd.isna(table.columns[n][-1 - lag]) for n, lag in inputs)
 
 
 def _column(name: str, values: list, factors: frozenset[str]) -> Column:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_nhms.chain.state_space import StateSpace
 from pymc_nhms.kernels.chain import Chain
 
 VANISHED = 1e-7  # of the width of the data
@@ -186,7 +187,7 @@ def _without(chain: Chain, regime: int) -> Chain:
     emission, moves, first = (
         array.copy() for array in (chain.log_emission, chain.log_transition, chain.log_initial)
     )
-    states = slice(regime, None, moves.shape[1])
+    states = StateSpace.of_moves(moves).regime == regime
     emission[states] = -np.inf
     moves[:, regime] -= _RULED_OUT
     first[:, states] -= _RULED_OUT

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from pymc_nhms.chain.state_space import by_regime, to_states
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.search.collapse import OUTLIERS
 from pymc_nhms.search.guesses import Guesses
@@ -40,7 +41,7 @@ class Neighbourhood:
         self.labels = self.probabilities.argmax(axis=0)
 
     def _by_regime(self, values: np.ndarray) -> np.ndarray:
-        return values.reshape(-1, self.guesses.regimes, self.guesses.steps).sum(axis=0)
+        return by_regime(values, self.guesses.regimes)
 
     def same(self) -> np.ndarray:
         """Keep the regimes. Starting from them again reopens moves whose probability ran to 0."""
@@ -129,7 +130,7 @@ class Neighbourhood:
         uncorrelated from row to row, and has one mode.
         """
         regimes = self.guesses.regimes
-        within = self._states / np.tile(self.probabilities, (len(self._states) // regimes, 1))
+        within = self._states / to_states(self.probabilities, len(self._states))
         splits = [(-np.inf, np.empty(0))] * regimes
         for axis in self._axes[:: len(self._axes) // _MOST_AXES + 1]:
             change = self._chain_at(self._point + _NUDGE * axis).log_emission - self._density

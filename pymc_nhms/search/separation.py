@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
+from pymc_nhms.chain.state_space import row_of
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.kernels.first_state import GIVEN, STATIONARY, start_laws
 
@@ -56,7 +57,7 @@ def separated_regime(chain: Chain, floors: np.ndarray | None = None) -> int | No
                 first = _first_laws(changed, chain, is_stationary)
                 other = Chain(chain.log_emission, changed, first, chain.starts, normalise=True)
                 if other.terms().sum() > loglik - _ROUNDING:
-                    return int(state % regimes)
+                    return int(row_of(state, regimes))
     return None
 
 

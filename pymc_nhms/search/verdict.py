@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from pymc_nhms.chain.state_space import StateSpace, by_regime
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.search.collapse import CollapseTest, Occupancy, narrow_by_chance
 from pymc_nhms.search.optimum import COLLAPSED, EQUAL, REGULAR, THRESHOLD_LIMIT, Optimum
@@ -56,14 +57,12 @@ class Judge:
     def equal_regimes(self, point: np.ndarray) -> str:
         """Say which regimes have one density, though the model lets them differ ("" if none)."""
         chain, own = self.chain(point), self.collapse.own
-        regimes, states = len(own), len(chain.log_emission)
-        weights = chain.smoothed().reshape(-1, regimes, chain.log_emission.shape[1]).sum(axis=0)
-        # The states in which one regime has held for as long as the chain remembers.
-        density = chain.log_emission[:: max((states - 1) // max(regimes - 1, 1), 1)]
+        weights = by_regime(chain.smoothed(), len(own))
+        density = chain.log_emission[StateSpace.of_moves(chain.log_transition).held]
         for i in np.flatnonzero(own):
             apart = np.vecdot(
                 weights + weights[i], np.nan_to_num(density - density[i]).clip(-9, 9) ** 2
             )
-            for j in np.flatnonzero((apart < _EQUAL) & (np.arange(regimes) != i)):
+            for j in np.flatnonzero((apart < _EQUAL) & (np.arange(len(own)) != i)):
                 return f"{self.where}regimes {min(i, j)} and {max(i, j)} {EQUAL}"
         return ""

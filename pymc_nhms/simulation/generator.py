@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from pymc_nhms.chain.filter_state import FilterState
+from pymc_nhms.chain.state_space import to_states
 from pymc_nhms.components.component import Part
+from pymc_nhms.components.numpy_functions import numpy_function
 from pymc_nhms.families import Family
+from pymc_nhms.families.density import drawn_responses
 from pymc_nhms.kernels.first_state import GIVEN, start_laws
 from pymc_nhms.kernels.forward_draws import draw_moves
-from pymc_nhms.likelihood.holes import across
 from pymc_nhms.likelihood.presample import draw_presample_states
-from pymc_nhms.limits import check_array
 from pymc_nhms.simulation import scan
-from pymc_nhms.simulation.numpy_functions import numpy_function, transition_logits
 from pymc_nhms.simulation.predictors import Predictors, select
 from pymc_nhms.specification.problem import Problem
 
@@ -33,42 +34,48 @@ def _diverged(names: object) -> ValueError:
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """``states`` (draws, T), and each response's ``history`` (draws, table rows).
+    """``states`` (draws, T), and the ``predictors`` that hold the responses drawn."""
 
-    Rows that were not drawn keep the table's values there.
-    """
-
-    problem: Problem
+    predictors: Predictors
     states: np.ndarray
-    history: dict[str, np.ndarray]
+
+    @property
+    def history(self) -> dict[str, np.ndarray]:
+        """Each response (draws, table rows), with the table's values where none was drawn.
+
+        Chains that carry on from a filter state lie as :class:`Predictors` describes.
+        """
+        return self.predictors.history
 
     @cached_property
     def responses(self) -> dict[str, np.ndarray]:
         """Each response (draws, T): finite, but NaN on the steps that lack its inputs."""
-        steps, responses = self.problem.steps, {}
-        for family, ready in zip(self.problem.spec.needs.families, steps.ready, strict=True):
+        problem, responses = self.predictors.problem, {}
+        for family, ready in zip(problem.spec.needs.families, problem.steps.ready, strict=True):
             for name in family.responses:
-                responses[name] = y = self.history[name].take(steps.rows, axis=1)
+                responses[name] = y = self.history[name].take(self.predictors.slots, axis=1)
                 if (ready & ~np.isfinite(y)).any():
                     raise _diverged(repr(name))
                 y[:, np.flatnonzero(~ready)] = np.nan
         return responses
 
 
-def drawn_responses(family: Family, predictors: list) -> object:
-    """Return the graph of a family's draws, for :func:`numpy_function`."""
-    return family.draw(predictors).astype("float64")
-
-
 class Generator:
-    """Simulates a problem's steps. ``coefs`` is (draws, size), or (1, size) for all the draws."""
+    """Simulates a problem's steps. ``coefs`` is (draws, size), or (1, size) for all the draws.
+
+    The chains carry on from ``start`` or, by default, begin as the model and the table say.
+    """
 
     def __init__(
-        self, problem: Problem, coefs: np.ndarray, draws: int, rng: np.random.Generator
+        self,
+        problem: Problem,
+        coefs: np.ndarray,
+        draws: int,
+        rng: np.random.Generator,
+        start: FilterState | None = None,
     ) -> None:
         self.problem, self.spec, self.draws, self.rng = problem, problem.spec, draws, rng
-        check_array("The simulation", draws, len(problem.table), len(self.spec.needs.responses))
-        self.predictors = Predictors(problem, coefs, draws)
+        self.predictors = Predictors(problem, coefs, draws, start)
         self.states = np.empty((draws, len(problem.steps)), np.int64)
         self._is_start = np.zeros(len(problem.steps), bool)
         self._is_start[problem.steps.starts] = True
@@ -78,8 +85,8 @@ class Generator:
         self._is_presample[presamples] = True
         self._samplers: dict[Part, Callable] = {}
 
-    def run(self, first_laws: np.ndarray | None = None) -> Draws:
-        """Simulate. ``first_laws`` (draws or 1, chains, S) replaces the model's initial laws."""
+    def run(self) -> Draws:
+        """Draw every step."""
         steps = self.problem.steps
         with np.errstate(all="ignore"):
             if not self.spec.has_feedback:
@@ -87,16 +94,16 @@ class Generator:
             elif (
                 len(self._runs) == len(steps.starts)
                 and not self._is_presample.any()
-                and scan.repays(self.predictors)
+                and scan.is_worth_compiling(self.predictors)
             ):
-                self._advance(steps.starts, first_laws)
+                self._advance(steps.starts)
                 scan.finish_chains(self.predictors, self.states, self.rng)
                 schedule = iter(())
             else:
                 schedule = self._positions()
             for now in schedule:
-                self._advance(now, first_laws)
-        return Draws(self.problem, self.states, self.predictors.history)
+                self._advance(now)
+        return Draws(self.predictors, self.states)
 
     def _blocks(self) -> Iterator[np.ndarray]:
         """Without feedback, any run of steps can be drawn together."""
@@ -107,8 +114,8 @@ class Generator:
     @cached_property
     def _runs(self) -> np.ndarray:
         """The starts of the chains that read nothing that the chain before them draws."""
-        steps = self.problem.steps
-        first, before = steps.rows[steps.starts], steps.rows[steps.starts - 1]
+        steps, slots = self.problem.steps, self.predictors.slots
+        first, before = slots[steps.starts], slots[steps.starts - 1]
         reach = first - self.predictors.depth
         return steps.starts[~(steps.restarts(self.problem.table) & (reach <= before))]
 
@@ -121,26 +128,30 @@ class Generator:
             yield from (running + position for position in range(first, stop))
             first = stop
 
-    def _advance(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
-        self._move(now, first_laws)
+    def _advance(self, now: np.ndarray) -> None:
+        self._move(now)
         for part, ready in zip(self.spec.emissions, self.problem.steps.ready, strict=True):
             is_ready = ready.take(now)
             if len(drawn := now if is_ready.all() else now[is_ready]):
                 self._emit(part, drawn)
 
-    def _move(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
+    def _move(self, now: np.ndarray) -> None:
         now = now[~self._is_presample.take(now)]
         is_start, moving = self._is_start.take(now), now
         if is_start.any():
-            self._begin(now[is_start], first_laws)
+            self._begin(now[is_start])
             moving = now[~is_start]
         if len(moving):
             uniforms = self.rng.random((self.draws, len(moving)))
-            draw_moves(self._logits(moving), self.spec.states, moving, uniforms, self.states)
+            draw_moves(
+                self.predictors.logits(moving), self.spec.states, moving, uniforms, self.states
+            )
 
-    def _begin(self, now: np.ndarray, first_laws: np.ndarray | None) -> None:
-        chains = np.searchsorted(self.problem.steps.starts, now)
-        laws = self._initial_laws(now, chains) if first_laws is None else first_laws[:, chains]
+    def _begin(self, now: np.ndarray) -> None:
+        chains, start = np.searchsorted(self.problem.steps.starts, now), self.predictors.start
+        laws = (
+            self._initial_laws(now, chains) if start is None else np.exp(start.log_law[:, chains])
+        )
         totals = laws.cumsum(axis=2)
         targets = self.rng.random((self.draws, len(now), 1)) * totals[..., -1:]
         self.states[:, now] = (totals[..., :-1] <= targets).sum(axis=2)
@@ -157,20 +168,12 @@ class Generator:
             given = given.reshape(self.draws, -1, len(places))
             logs[:, np.flatnonzero(is_given)[:, None], places] = given
         if size := self.draws * int((~is_given).sum()):
-            logits = self._logits(now[~is_given])
-            logits = np.tile(logits, (spec.states // len(logits), 1, 1))
+            logits = to_states(self.predictors.logits(now[~is_given]), spec.states)
             logits = logits if logits.shape[2] > 1 else logits[:, :, 0]
             own, laws = np.tile(rules[~is_given], self.draws), np.empty((size, spec.states))
             start_laws(logits, np.arange(size), own, laws, laws)
             logs[:, ~is_given] = laws.reshape(self.draws, -1, spec.states)
         return softmax(logs, axis=2)
-
-    def _logits(self, now: np.ndarray) -> np.ndarray:
-        part = self.spec.transition
-        logits = transition_logits(part, self.predictors.at(part.blocks, now))
-        if (skipped := self.problem.skipped) is not None and skipped[now].any():
-            logits = across(logits, np.tile(skipped[now], self.draws))
-        return np.require(logits, float, ["C_CONTIGUOUS", "WRITEABLE"])
 
     def _chosen(self, part: Part[Family], now: np.ndarray) -> list[np.ndarray]:
         """Return a family's combined predictors (width, draws x steps) in the states drawn."""
@@ -185,8 +188,8 @@ class Generator:
             drawn = self._samplers[part](*chosen)
         except ValueError as error:
             raise _diverged(list(family.responses)) from error
-        rows: Any = self.problem.steps.rows.take(now)
-        # Rows rise, so their ends tell whether a slice will do, which is several times faster.
+        rows: Any = self.predictors.slots.take(now)
+        # Slots rise, so their ends tell whether a slice will do, which is several times faster.
         rows = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
         for name, y in zip(family.responses, drawn, strict=True):
             self.predictors.history[name][:, rows] = y.reshape(self.draws, -1)

@@ -4,26 +4,47 @@ from functools import partial
 
 import numpy as np
 
+from pymc_nhms.chain.filter_state import FilterState
+from pymc_nhms.chain.state_space import row_of
+from pymc_nhms.components.numpy_functions import transition_logits
 from pymc_nhms.data.formulas import Design
 from pymc_nhms.data.tables import Column
+from pymc_nhms.data.tables.editing import spans
+from pymc_nhms.likelihood.holes import across
+from pymc_nhms.limits import check_array
 from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.specification.problem import Problem
 
 
 class Predictors:
-    """Holds each response's ``history`` (draws, table rows), which starts as the table's.
+    """Holds each response's ``history`` (draws, n), in which ``slots`` (T,) are the steps'.
 
-    Arrays hold every draw's copy of some steps along their last axis, draw by draw.
+    It begins as the table's column or, for chains that carry on from a ``start``, as the lags of
+    each in turn, followed by room for its steps. Other arrays hold every draw's copy of some steps
+    along their last axis, draw by draw.
     """
 
-    def __init__(self, problem: Problem, coefs: np.ndarray, draws: int) -> None:
-        self.problem, self.draws = problem, draws
-        self.coefs = problem.spec.layout.split(coefs)
-        self.history: dict[str, np.ndarray] = {}
-        self.families = {}
-        for family in problem.spec.needs.families:
-            for name, y in zip(family.responses, family.read(problem.table), strict=True):
-                self.history[name], self.families[name] = np.tile(y, (draws, 1)), family
+    def __init__(
+        self, problem: Problem, coefs: np.ndarray, draws: int, start: FilterState | None = None
+    ) -> None:
+        steps, needs = problem.steps, problem.spec.needs
+        self.problem, self.draws, self.start = problem, draws, start
+        self.coefs, self.slots = problem.spec.layout.split(coefs), steps.rows
+        self.families = {name: family for family in needs.families for name in family.responses}
+        size = len(problem.table) if start is None else len(steps) + needs.depth * len(steps.starts)
+        check_array("The simulation", draws, size, len(self.families))
+        self.history = {name: np.empty((draws, size)) for name in self.families}
+        if start is None:
+            columns = (y for family in needs.families for y in family.read(problem.table))
+            for history, y in zip(self.history.values(), columns, strict=True):
+                history[:] = y
+        else:
+            self.slots = spans(
+                steps.starts + needs.depth * np.arange(1, len(steps.starts) + 1), steps.lengths
+            )
+            for name, history in self.history.items():
+                history.fill(np.nan)
+                history[:, self.before(steps.starts)] = start.lags[name]
         designs = [block.design for block in problem.spec.blocks if block.design is not None]
         #: The factors of each design that read a response.
         self.fed = {
@@ -34,6 +55,18 @@ class Predictors:
         #: The longest lag of a response.
         self.depth = max((lag for name, lag in inputs if name in self.history), default=0)
         self._given: dict[Design, np.ndarray | None] = {}
+
+    def before(self, steps: np.ndarray) -> np.ndarray:
+        """Return the slots (steps, depth) of the lags of some steps, the latest last."""
+        return self.slots[steps, None] - np.arange(self.problem.spec.needs.depth, 0, -1)
+
+    def logits(self, steps: np.ndarray) -> np.ndarray:
+        """Return the logits (rows, K, draws x steps, or 1) of the moves into some steps."""
+        part = self.problem.spec.transition
+        logits = transition_logits(part, self.at(part.blocks, steps))
+        if (skipped := self.problem.skipped) is not None and skipped[steps].any():
+            logits = across(logits, np.tile(skipped[steps], self.draws))
+        return np.require(logits, float, ["C_CONTIGUOUS", "WRITEABLE"])
 
     def _reads_response(self, inputs: frozenset[tuple[str, int]]) -> bool:
         return any(name in self.history for name, _ in inputs)
@@ -77,23 +110,22 @@ class Predictors:
             given = np.tile(given.take(steps, axis=1), self.draws)
             if not fed:
                 return given
-        source = partial(self._lagged, rows=self.problem.steps.rows[steps])
+        source = partial(self._lagged, steps=steps)
         matrix = design.evaluate(source, self.draws * len(steps), fed)
         return matrix if given is None else np.multiply(matrix, given, out=matrix)
 
-    def _lagged(self, name: str, lag: int, rows: np.ndarray) -> Column:
+    def _lagged(self, name: str, lag: int, steps: np.ndarray) -> Column:
         column = self.problem.table.columns[name]
         if name not in self.history:
-            return column[np.tile(rows - lag, self.draws)]
-        drawn = self.history[name].take(rows - lag, axis=1).ravel()
+            return column[np.tile(self.problem.steps.rows[steps] - lag, self.draws)]
+        drawn = self.history[name].take(self.slots[steps] - lag, axis=1).ravel()
         return self.families[name].as_column(drawn, column)
 
 
 def select(predictor: np.ndarray, states: np.ndarray) -> np.ndarray:
     """Return each column's own row of a predictor (rows, width, n or 1), as (width, n)."""
     count, _, columns = predictor.shape
-    # Wrapping takes a state to its latest regimes, which are all that a row depends on.
-    rows = states if states.max() < count else states % count
+    rows = states if states.max() < count else row_of(states, count)
     if columns == 1:
         return predictor[:, :, 0].T.take(rows, axis=1)
     by_width = predictor.transpose(1, 0, 2).reshape(-1, count * columns)

@@ -12,11 +12,12 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.replace import clone_replace
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.chain.state_space import row_of
 from pymc_nhms.components.compilation import announcing_compilation, without_checks
+from pymc_nhms.components.numpy_functions import cached_function
 from pymc_nhms.data.formulas import Design
 from pymc_nhms.data.formulas.expressions import function_name
 from pymc_nhms.parameters.blocks import Block
-from pymc_nhms.simulation.numpy_functions import cached_function
 from pymc_nhms.simulation.predictors import Predictors
 
 # The loop over steps takes about as long for one series as for a hundred, and the scan does not.
@@ -26,7 +27,7 @@ MOST_SERIES = 16
 _BASES = {"bs", "cc", "cr", "poly", "C"}
 
 
-def repays(predictors: Predictors) -> bool:
+def is_worth_compiling(predictors: Predictors) -> bool:
     """Tell whether the chains are long and few, and feed back only through arithmetic."""
     steps, table = predictors.problem.steps, predictors.problem.table
     longest = steps.lengths.max()
@@ -55,7 +56,7 @@ def finish_chains(predictors: Predictors, states: np.ndarray, rng: np.random.Gen
             if length == 1:
                 continue
             later = slice(start + 1, start + length)
-            rows = steps.rows[later]
+            rows = predictors.slots[later]
             before = np.maximum(rows[0] - np.arange(1, predictors.depth + 1), 0)
             past = np.stack([y[draw, before] for y in history], axis=1)
             given = [values[later] for values in series]
@@ -87,7 +88,10 @@ def _series(predictors: Predictors) -> Iterator[tuple[object, np.ndarray]]:
     if problem.spec.needs.memory:
         # The steps that only fill a chain's memory keep the table's responses.
         yield "shown", problem.steps.shown.astype(float)
-        yield "observed", np.stack([y[0, rows] for y in predictors.history.values()], axis=1)
+        yield (
+            "observed",
+            np.stack([y[0, predictors.slots] for y in predictors.history.values()], axis=1),
+        )
 
 
 def _graph(predictors: Predictors) -> tuple[list, list]:
@@ -137,13 +141,13 @@ def _step(
         return (coefs[block.name] * terms).sum(axis=2, keepdims=True)
 
     logits = spec.transition.component.graph([predictor(b) for b in spec.transition.blocks])
-    logits = without_checks(logits)[state % spec.regimes**spec.transition.component.order, :, 0]
+    logits = without_checks(logits)[row_of(state, spec.rows(spec.transition.component)), :, 0]
     totals = pt.exp(logits - logits.max()).cumsum()
-    state = (state * spec.regimes + (totals[:-1] <= uniform * totals[-1]).sum()) % spec.states
+    state = spec.state_space.after(state, (totals[:-1] <= uniform * totals[-1]).sum())
     drawn = []
     for part in spec.emissions:
         combined = part.component.combine([predictor(block) for block in part.blocks])
-        y = part.component.draw([p[state % p.shape[0]] for p in combined])
+        y = part.component.draw([p[row_of(state, p.shape[0])] for p in combined])
         drawn.append(without_checks(y)[:, 0].astype("float64"))
     y = pt.concatenate(drawn)
     y = pt.switch(row["shown"], y, row["observed"]) if "shown" in row else y

@@ -13,9 +13,10 @@ from pymc_nhms.chain.start_rules import (
     fitted_starts,
     mostly_short,
 )
+from pymc_nhms.chain.state_space import StateSpace
 from pymc_nhms.data.formulas import INTERCEPT, Design, Formula, parse_formula, spelt
 from pymc_nhms.data.tables import Table
-from pymc_nhms.specification.steps import Inputs, Needs, Steps
+from pymc_nhms.specification.steps import Inputs, Requirements, Steps
 from pymc_nhms.transitions.transition import Transition
 
 
@@ -49,7 +50,7 @@ class Starts:
     """The starts of a table's chains, and the terms that could tell of their regimes."""
 
     table: Table
-    needs: Needs
+    needs: Requirements
     steps: Steps
     transition: Transition
 
@@ -77,14 +78,16 @@ class Starts:
             return DefaultLaw()
         kinds = ~is_restart & is_fitted[0], is_restart & is_fitted[1]
         order = self.transition.order
-        order = order if fits_histories(max(k.sum() for k in kinds), regimes**order) else 1
+        outcomes = StateSpace.of_histories(regimes, order).size
+        if not fits_histories(max(k.sum() for k in kinds), outcomes):
+            order, outcomes = 1, regimes
         design = self._whole
         names = np.array(design.names)[1:][~design.offsets[1:]]
         values = design.matrix(table, self.rows)[1:][~design.offsets[1:]]
         is_lag = np.isin(design.terms, _in_inputs(self.lags).term_names)[1:][~design.offsets[1:]]
 
         def columns(kind: np.ndarray) -> tuple[str, ...]:
-            chosen = chosen_terms(values[:, kind], is_lag, regimes**order)
+            chosen = chosen_terms(values[:, kind], is_lag, outcomes)
             return INTERCEPT, *names[chosen].tolist()
 
         first, later = (columns(kind) if kind.any() else () for kind in kinds)

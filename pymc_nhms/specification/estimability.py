@@ -3,6 +3,7 @@
 import numpy as np
 
 from pymc_nhms.data.tables import Table
+from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.specification.identification import encoders_of, repeated_term
 from pymc_nhms.specification.problem import Problem
@@ -54,20 +55,41 @@ def check_scored(problem: Problem, draws: np.ndarray) -> None:
             _check_ties(problem.spec, draws, usage.block, column, problem.table, rows)
 
 
-def check_drawn(spec: Specification, draws: np.ndarray, table: Table, rows: np.ndarray) -> None:
-    """Refuse ``rows`` to be drawn that need a coefficient that was never estimated."""
-    blocks = list(spec.transition.blocks)
-    for part in spec.emissions:
+def check_drawn(problem: Problem, draws: np.ndarray, wanted: np.ndarray | bool = True) -> None:
+    """Refuse ``wanted`` steps to be drawn that need a coefficient that was never estimated."""
+    reads = []
+    for part, ready in zip(problem.spec.emissions, problem.steps.ready, strict=True):
         named = zip(part.component.parameters, part.blocks, strict=False)
         gates = [block for p, block in named if p.name in part.component.silencing]
         # A level that was always dry has no amounts, and with its own chance of rain needs none.
         gated = [gate.design for gate in gates]
-        blocks += [block for block in part.blocks if block in gates or block.design not in gated]
-    for block in blocks:
+        reads += [(b, ready[None]) for b in part.blocks if b in gates or b.design not in gated]
+    _check_steps(problem, draws, reads, wanted)
+
+
+def check_streamed(problem: Problem, draws: np.ndarray) -> None:
+    """Refuse steps of a stream that need a coefficient that was never estimated."""
+    if any(block.ties for block in problem.spec.blocks):
+        reads: list = []
+        for part, (y, observed) in zip(problem.spec.emissions, problem.responses, strict=True):
+            marks = part.component.informative(np.where(observed, y, np.nan)[0])
+            reads += zip(part.blocks, marks, strict=False)
+        _check_steps(problem, draws, reads, True)
+
+
+def _check_steps(
+    problem: Problem, draws: np.ndarray, reads: list, wanted: np.ndarray | bool
+) -> None:
+    """Check the moves, the starts, and the blocks that ``reads`` pairs with marks (width, T)."""
+    spec, table, rows = problem.spec, problem.table, problem.steps.rows
+    is_given = np.zeros((1, len(rows)), bool)
+    is_given[0, problem.steps.starts] = problem.rules == GIVEN
+    reads = [*((block, ~is_given) for block in spec.transition.blocks), *reads]
+    reads += [] if spec.initial.block is None else [(spec.initial.block, is_given)]
+    for block, marks in reads:
         for column in block.ties:
-            assert block.design is not None
-            complete = rows[table.has(block.design.inputs)[rows]]
-            _check_ties(spec, draws, block, column, table, complete)
+            is_read = marks[column % len(marks)] & wanted & table.has(block.design.inputs)[rows]
+            _check_ties(spec, draws, block, column, table, rows[is_read])
 
 
 def _check_ties(

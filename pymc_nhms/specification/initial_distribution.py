@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from pymc_nhms.chain.start_rules import is_irreducible
+from pymc_nhms.chain.state_space import StateSpace
 from pymc_nhms.components.component import Part
 from pymc_nhms.data.formulas import Design, Formula, parse_formula
 from pymc_nhms.data.tables import Table
 from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
 from pymc_nhms.parameters.blocks import REGIME, Block, SimplexBlock
 from pymc_nhms.specification.default_initial import DefaultLaw, PooledLaw, Starts
-from pymc_nhms.specification.steps import Inputs, Needs, Steps
+from pymc_nhms.specification.steps import Inputs, Requirements, Steps
 from pymc_nhms.transitions.transition import Transition, parse_right_side
 
 _CHOICES = "'stationary', 'estimated', 'uniform', a vector, a regime's number or a formula '~ x'"
@@ -32,8 +33,9 @@ class InitialBlock(SimplexBlock):
     @classmethod
     def of(cls, design: Design, used: np.ndarray, regimes: int, order: int = 1) -> Block:
         """Return the block in which each row has the columns marked in ``used`` (rows, terms)."""
+        outcomes = StateSpace.of_histories(regimes, order).size
         block = cls.against(
-            np.zeros(len(used), int), "initial", regimes**order, design,
+            np.zeros(len(used), int), "initial", outcomes, design,
             row_dims=(), width_dim=REGIME, order=order,
         )  # fmt: skip
         return block.holding(~used[:, None], 0.0)
@@ -47,8 +49,7 @@ class InitialBlock(SimplexBlock):
         return coords | {REGIME: regimes} | ({} if self.is_constant else dict([terms]))
 
     def move_regimes(self, entries: np.ndarray, order: np.ndarray) -> np.ndarray:
-        histories = np.arange(self.index.shape[1]).reshape([len(order)] * self.order)
-        return entries[..., histories[np.ix_(*[order] * self.order)].ravel(), :]
+        return entries[..., StateSpace(len(order), self.index.shape[1]).renumbered(order), :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +89,9 @@ class Initial:
     def places(self, regimes: int, states: int) -> np.ndarray:
         """Return the state that each column of the block stands for."""
         width = regimes if self.block is None else self.block.index.shape[1]
-        return held_states(regimes, states) if width == regimes else np.arange(width)
+        return StateSpace(regimes, states).held if width == regimes else np.arange(width)
 
-    def fitted_to(self, regimes: int, table: Table, needs: Needs, steps: Steps) -> "Initial":
+    def fitted_to(self, regimes: int, table: Table, needs: Requirements, steps: Steps) -> "Initial":
         """Settle the default, now that the chains are known, and lay out the block."""
         if self.default_for is not None:
             starts = Starts(table, needs, steps, self.default_for)
@@ -198,8 +199,3 @@ def choose_initial(choice: Any, regimes: int, transition: Transition, can_recur:
 
 def _given(description: str, **source: Any) -> Initial:
     return Initial(description, GIVEN, GIVEN, **source)
-
-
-def held_states(regimes: int, states: int) -> np.ndarray:
-    """Return for each regime the state in which it has held for as long as the chain remembers."""
-    return np.arange(regimes) * ((states - 1) // max(regimes - 1, 1))

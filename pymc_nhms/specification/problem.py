@@ -13,7 +13,6 @@ from pymc_nhms.data.tables import Table
 from pymc_nhms.data.tables.columns import text_for_numbers
 from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.parameters.blocks import Block
-from pymc_nhms.specification.initial_distribution import held_states
 from pymc_nhms.specification.specification import Specification, checked_steps
 from pymc_nhms.specification.steps import Steps
 
@@ -43,8 +42,8 @@ class Problem:
 
     def start_as(self, is_restart: np.ndarray) -> None:
         """Give each chain the initial law of a sequence or, where marked, of a restart."""
-        spec, initial = self.spec, self.spec.initial
-        rules, held = initial.rules(is_restart), held_states(spec.regimes, spec.states)
+        initial = self.spec.initial
+        rules, held = initial.rules(is_restart), self.spec.state_space.held
         self.rules = np.where(rules < 0, rules, held[np.maximum(rules, 0)])
         self.law_rows = is_restart * (0 if initial.block is None else len(initial.block.index) - 1)
 

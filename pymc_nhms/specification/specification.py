@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pymc_nhms.chain.start_rules import is_irreducible
+from pymc_nhms.chain.state_space import StateSpace, by_regime
 from pymc_nhms.components.component import Context, Part
 from pymc_nhms.data.formulas import Formula, lagged, spelt
 from pymc_nhms.data.tables import Columns, Table
-from pymc_nhms.distributions.chains import by_regime
 from pymc_nhms.families import Family
 from pymc_nhms.limits import MAX_PARAMETERS, MAX_ROWS, MAX_STATES, check_array, check_count
 from pymc_nhms.parameters.blocks import Block, SimplexBlock
@@ -20,7 +20,7 @@ from pymc_nhms.parameters.layout import Layout
 from pymc_nhms.specification.identification import without_unused
 from pymc_nhms.specification.initial_distribution import Initial, choose_initial
 from pymc_nhms.specification.named_parameters import aligned
-from pymc_nhms.specification.steps import Needs, Steps, plan_steps
+from pymc_nhms.specification.steps import Requirements, Steps, plan_steps
 from pymc_nhms.specification.usage import is_all_used, usages
 from pymc_nhms.transitions.transition import Transition, parse_right_side
 
@@ -29,15 +29,28 @@ from pymc_nhms.transitions.transition import Transition, parse_right_side
 class Specification:
     """All that stays the same when a model meets other rows."""
 
-    regimes: int
-    states: int
+    state_space: StateSpace
     columns: Columns
-    needs: Needs
+    needs: Requirements
     emissions: tuple[Part[Family], ...]
     transition: Part[Transition]
     initial: Initial
     #: The parameter by which the regimes are numbered, if the user chose one.
     order_by: str | None = None
+
+    @property
+    def regimes(self) -> int:
+        """The number of regimes, K."""
+        return self.state_space.regimes
+
+    @property
+    def states(self) -> int:
+        """The number of states, S."""
+        return self.state_space.size
+
+    def rows(self, component: Family | Transition) -> int:
+        """Return how many kinds of state a family or the transition tells apart."""
+        return self.state_space.rows(component.regimes_read)
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -132,8 +145,9 @@ def specify(
         raise ValueError(f"transition must be one such as Logit('~ x'), not {transition!r}.")
     # The model keeps the options that they have now, whatever the user later does to them.
     *families, transition = map(copy.copy, [*families, transition])
-    remembered = max(transition.order, *(family.memory + 1 for family in families))
-    if remembered > MAX_STATES or regimes**remembered > MAX_STATES:
+    remembered = max(component.regimes_read for component in (*families, transition))
+    space = transition.state_space(regimes, min(remembered, MAX_STATES))
+    if max(remembered, space.size) > MAX_STATES:
         raise ValueError(
             f"{regimes} regimes remembered over {remembered} step(s) make more states than the "
             f"limit of {MAX_STATES}. Use fewer regimes or a lower order."
@@ -142,16 +156,14 @@ def specify(
     def build(source: Any, may_restart: bool) -> tuple[Specification, Table, Steps]:
         start = choose_initial(initial, regimes, transition, may_restart)
         first = start.first_inputs(transition)
-        needs = Needs(families, first, transition.inputs, hold_back, held, may_restart)
+        needs = Requirements(families, first, transition.inputs, hold_back, held, may_restart)
         formulas = [f for part in (*families, transition) for f in part.formulas.values()]
         formulas += [] if start.formula is None else [start.formula]
         for formula in (f for f in formulas if f.idle and not isinstance(source, Table)):
             raise ValueError(f"In {formula.text!r}, {formula.idle}.")
         columns = _columns(needs, formulas, sequence, time, known)
         columns, table = columns.settled(source, freq, _margin(needs, transition))
-        spec, steps = _laid_out(
-            table, regimes, regimes**remembered, columns, needs, transition, start
-        )
+        spec, steps = _laid_out(table, space, columns, needs, transition, start)
         return spec.holding(fixed), table, steps
 
     spec, table, steps = build(data, is_irreducible(transition.allowed_moves(regimes)))
@@ -163,17 +175,16 @@ def specify(
 
 def _laid_out(
     table: Table,
-    regimes: int,
-    states: int,
+    space: StateSpace,
     columns: Columns,
-    needs: Needs,
+    needs: Requirements,
     transition: Transition,
     start: Initial,
 ) -> tuple[Specification, Steps]:
     families = [family.fitted_to(table) for family in needs.families]
     needs = replace(needs, families=families)
-    steps = checked_steps(table, needs)
-    check_array("The transitions", states, regimes if transition.inputs else 1, len(steps))
+    steps, regimes = checked_steps(table, needs), space.regimes
+    check_array("The transitions", space.size, regimes if transition.inputs else 1, len(steps))
 
     context = partial(Context, regimes, table, is_single=bool(steps.scored.sum() == 1))
     emissions = [
@@ -185,12 +196,12 @@ def _laid_out(
         raise ValueError(f"No row has the inputs of {transition}: {spelt(transition.inputs)}.")
     moves = Part(transition, tuple(transition.blocks(context(moving))))
     start = start.fitted_to(regimes, table, needs, steps)
-    spec = Specification(regimes, states, columns, needs, tuple(emissions), moves, start)
+    spec = Specification(space, columns, needs, tuple(emissions), moves, start)
     _check_names(spec.blocks)
     return spec, steps
 
 
-def checked_steps(table: Table, needs: Needs) -> Steps:
+def checked_steps(table: Table, needs: Requirements) -> Steps:
     """Plan the steps of a table, which must leave something to score."""
     for family in needs.families:
         family.check(table)
@@ -214,7 +225,7 @@ def checked_steps(table: Table, needs: Needs) -> Steps:
     return steps
 
 
-def _margin(needs: Needs, transition: Transition) -> int:
+def _margin(needs: Requirements, transition: Transition) -> int:
     """Return how many steps at each end of a long hole must have rows."""
     restarts = needs.later or (needs.response_lags and needs.may_restart)
     # No power of one matrix takes a chain of higher order across the rest.
@@ -222,7 +233,11 @@ def _margin(needs: Needs, transition: Transition) -> int:
 
 
 def _columns(
-    needs: Needs, formulas: list[Formula], sequence: str | None, time: str | None, known: str | None
+    needs: Requirements,
+    formulas: list[Formula],
+    sequence: str | None,
+    time: str | None,
+    known: str | None,
 ) -> Columns:
     responses = needs.responses
     inputs = needs.inputs | needs.held

@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
+from pymc_nhms.data.formulas import lagged
+from pymc_nhms.data.tables.editing import spans
 from pymc_nhms.data.tables.table import Table, latest_marked
 from pymc_nhms.families import Family
 
@@ -12,7 +17,7 @@ type Inputs = frozenset[tuple[str, int]]
 
 
 @dataclass(frozen=True, eq=False)
-class Needs:
+class Requirements:
     """What a step must have: ``first`` is for a chain's first row, ``later`` for the others.
 
     Rows are only conditioned on if they lie within ``hold_back`` of a sequence's start, or lack
@@ -26,38 +31,38 @@ class Needs:
     held: Inputs = frozenset()
     may_restart: bool = True
 
-    @property
+    @cached_property
     def responses(self) -> list[str]:
         """The responses of all the families."""
         return [name for family in self.families for name in family.responses]
 
-    @property
+    @cached_property
     def memory(self) -> int:
         """How many steps a chain runs before it can score one."""
         return max(family.memory for family in self.families)
 
-    @property
+    @cached_property
     def emission_inputs(self) -> Inputs:
         """What the families read."""
         return frozenset().union(*(family.inputs for family in self.families))
 
-    @property
+    @cached_property
     def step_inputs(self) -> Inputs:
         """What a step needs in order to be drawn, unless it is a chain's first."""
         return self.later | self.emission_inputs
 
-    @property
+    @cached_property
     def inputs(self) -> Inputs:
         """What any step reads."""
         return self.first | self.step_inputs
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """How many earlier rows a step can read, those that fill a chain's memory included."""
         moves = max((lag for _, lag in self.first | self.later), default=0) + self.memory
         return max([moves, *(lag for _, lag in self.step_inputs | self.held)])
 
-    @property
+    @cached_property
     def response_lags(self) -> Inputs:
         """The lagged responses that the emissions read."""
         return self.feedback(self.emission_inputs)
@@ -83,6 +88,18 @@ class Steps:
     ready: np.ndarray
     scored: np.ndarray
 
+    @classmethod
+    def unbroken(cls, first: np.ndarray, lengths: np.ndarray, families: int, lead: int = 0) -> Self:
+        """Return a chain of ``lengths`` rows from each row in ``first``, with all its inputs.
+
+        Each chain also has the ``lead`` steps before, which only fill its memory.
+        """
+        sizes = lengths + lead
+        rows, starts = spans(first - lead, sizes), sizes.cumsum() - sizes
+        shown = np.ones(len(rows), bool)
+        shown[(starts[:, None] + np.arange(lead)).ravel()] = False
+        return cls(rows, starts, shown, np.tile(shown, (families, 1)), shown)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -91,18 +108,65 @@ class Steps:
         """The number of steps in each chain."""
         return np.diff(self.starts, append=len(self))
 
+    @property
+    def positions(self) -> np.ndarray:
+        """How many steps of its chain come before each step."""
+        return spans(0 * self.starts, self.lengths)
+
     def restarts(self, table: Table) -> np.ndarray:
         """Mark the chains that follow a gap, rather than begin a sequence."""
         first_rows = self.rows[self.starts]
         return np.diff(first_rows - table.positions[first_rows], prepend=-1) == 0
 
 
-def plan_steps(table: Table, needs: Needs) -> Steps:
-    """Split each sequence into chains. Nothing is filled in: a missing input ends a chain."""
+def has_inputs(
+    table: Table, inputs: Inputs, rows: np.ndarray, responses: Sequence[str], drawn: Any = 0
+) -> np.ndarray:
+    """Mark the ``rows`` that have the ``inputs``, once so many rows before each are ``drawn``."""
+    complete = np.ones(len(rows), bool)
+    for name, lag in inputs:
+        is_given = ~pd.isna(table.columns[name].take(np.maximum(rows - lag, 0)))
+        complete &= is_given | (lag <= drawn) if name in responses else is_given
+    return complete & (table.positions[rows] >= max((lag for _, lag in inputs), default=0))
+
+
+def require_inputs(
+    table: Table, inputs: Inputs, rows: np.ndarray, responses: Sequence[str], drawn: Any = 0
+) -> None:
+    """Name the first of the ``inputs`` that :func:`has_inputs` finds missing."""
+    complete = has_inputs(table, inputs, rows, responses, drawn)
+    if complete.all():
+        return
+    row = rows[place := complete.argmin()]
+    name, lag = next(
+        pair
+        for pair in sorted(inputs)
+        if not has_inputs(table, frozenset([pair]), rows, responses, drawn)[place]
+    )
+    advice = f"Pass its values in data=, as a column {name!r}."
+    if name in responses:
+        advice = "Give the value, or use rows that do not follow a gap in the response."
+    if table.positions[row] < lag and table.sequences is not None:
+        advice = "That sequence is too short: pass only the others in data=."
+    raise ValueError(
+        f"Drawing {table.describe_row(row)} needs {lagged(name, lag)}, which is missing. {advice}"
+    )
+
+
+def plan_steps(table: Table, needs: Requirements, to_come: np.ndarray | None = None) -> Steps:
+    """Split each sequence into chains. Nothing is filled in: a missing input ends a chain.
+
+    The responses on the rows ``to_come`` are yet to be drawn or seen, and count as present.
+    """
     rows = np.arange(len(table))
     ready = np.array([table.has(family.inputs) for family in needs.families])
     answered = np.array([table.has_any(family.responses) for family in needs.families])
-    usable = table.has(needs.response_lags | needs.held) & (table.positions >= needs.hold_back)
+    usable = table.has(lags := needs.response_lags | needs.held)
+    if to_come is not None:
+        answered[:, to_come] = True
+        drawn = np.roll(rows - latest_marked(~np.isin(rows, to_come, kind="table")), 1)
+        usable[to_come] = has_inputs(table, lags, to_come, needs.responses, drawn[to_come])
+    usable &= table.positions >= needs.hold_back
     moves = table.has(needs.later) & (table.positions > 0)
 
     # A chain's first scored row comes ``memory`` moves after its first row.
@@ -135,7 +199,7 @@ def plan_steps(table: Table, needs: Needs) -> Steps:
     )
 
 
-def count_unscored(table: Table, needs: Needs, steps: Steps) -> dict[str, int]:
+def count_unscored(table: Table, needs: Requirements, steps: Steps) -> dict[str, int]:
     """Count the rows that are not scored, each under the first cause that applies."""
     inputs = needs.inputs | needs.held
     presample = max([needs.hold_back, needs.memory, *(lag for _, lag in inputs)])

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.chain.state_space import from_states
 from pymc_nhms.data.formulas import Design
 from pymc_nhms.data.tables import Table
 from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
 from pymc_nhms.parameters.blocks import Block
-from pymc_nhms.specification.initial_distribution import held_states
 from pymc_nhms.specification.steps import Steps
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def usages(spec: "Specification", table: Table, steps: Steps) -> Iterator[Usage]
     def by_row(block: Block) -> np.ndarray:
         if is_anywhere:
             return anywhere
-        return states.reshape(len(states), -1, len(block.index)).any(axis=1)
+        return from_states(states, len(block.index), axis=1) > 0
 
     for part, ready in zip(spec.emissions, steps.ready, strict=True):
         family = part.component
@@ -127,20 +127,17 @@ def _possible_states(
     Case 0 is the stationary law. Then come the K known regimes, the K states in which a regime
     has always held, and the first steps of chains.
     """
-    regimes, states = spec.regimes, np.arange(spec.states)
-    moves = spec.possible_moves[states % regimes]
-    successors = (states[:, None] * regimes + np.arange(regimes)) % spec.states
+    regimes, space = spec.regimes, spec.state_space
+    moves = spec.possible_moves[space.regime]
 
     def after(marks: np.ndarray) -> np.ndarray:
-        following = np.zeros_like(marks)
-        following[successors[marks[:, None] & moves]] = True
-        return following
+        return space.arriving(marks[:, None] & moves, np.logical_or)
 
     lasting = np.ones(spec.states, bool)
     for _ in range(spec.transition.component.order + spec.needs.memory - 1):
         lasting = after(lasting)
-    held = held_states(regimes, spec.states)[:, None] == states
-    cases = [lasting, *(np.arange(regimes)[:, None] == states % regimes), *held]
+    held = space.held[:, None] == np.arange(space.size)
+    cases = [lasting, *(np.arange(regimes)[:, None] == space.regime), *held]
     case = np.zeros(len(steps), int)
     for rule in np.unique(rules[(rules != STATIONARY) & spec.transition.component.is_hidden]):
         if rule == GIVEN:

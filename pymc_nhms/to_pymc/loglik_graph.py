@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.chain.state_space import row_of
 from pymc_nhms.components.compilation import without_checks
 from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.likelihood.holes import across_graph
@@ -48,7 +49,7 @@ def one_step_terms(
             y = pt.where(observed, value.T[None, first : first + count], y)
         densities.append(without_checks(family.graph([*map(predictor, part.blocks)], y, observed)))
         first += count
-    rows = [spec.regimes ** (part.component.memory + 1) for part in spec.emissions]
+    rows = [spec.rows(part.component) for part in spec.emissions]
     if problem.evidence is not None:
         densities, rows = [*densities, data(problem.evidence, 1)], [*rows, spec.regimes]
     emission = pt.add(
@@ -59,7 +60,7 @@ def one_step_terms(
     predictors = [predictor(block) for block in moves.blocks]
     logits = without_checks(moves.component.graph(predictors))
     logits = logits if problem.skipped is None else across_graph(logits, problem.skipped)
-    logits = _to_states(logits, spec.regimes**moves.component.order, spec.states)
+    logits = _to_states(logits, spec.rows(moves.component), spec.states)
     logits = pt.specify_shape(logits, (spec.states, spec.regimes, None))
     if problem.skipped is None and all(p.type.shape[2] == 1 for p in predictors):
         logits = logits[:, :, 0]
@@ -121,4 +122,4 @@ def _predictor(
 
 
 def _to_states(weights: TensorVariable, rows: int, states: int) -> TensorVariable:
-    return weights if rows == states else pt.concatenate([weights] * (states // rows))
+    return weights if rows == states else weights[row_of(np.arange(states), rows)]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 from scipy.special import softmax
 
+from pymc_nhms.chain.state_space import StateSpace, by_regime, to_states
 from pymc_nhms.components.component import Context
 from pymc_nhms.distributions.transition_matrices import logit_transition
 from pymc_nhms.limits import check_count
@@ -91,14 +92,14 @@ class Logit(Transition):
         return self.allowed
 
     def possible_moves(self, regimes: int, blocks: Sequence[Block]) -> np.ndarray:
-        after_some_history = (~blocks[0].is_ruled_out).reshape(-1, regimes, regimes).any(axis=0)
+        after_some_history = by_regime(~blocks[0].is_ruled_out, regimes) > 0
         return after_some_history | (self._floor_matrix(regimes) > 0) | self.estimates_floor
 
     def blocks(self, context: Context) -> list[Block]:
         regimes, design = context.regimes, context.design(self.formulas["transition"])
         allowed, floor = self.allowed_moves(regimes), self._floor_matrix(regimes)
         reference = np.where(allowed.diagonal(), np.arange(regimes), allowed.argmax(axis=1))
-        latest = np.arange(regimes**self.order) % regimes
+        latest = StateSpace.of_histories(regimes, self.order).regime
         earlier = [f"{REGIME}_lag{lag}" for lag in range(self.order - 1, 0, -1)]
         logits = SimplexBlock.against(
             reference[latest], "transition", regimes, design,
@@ -146,6 +147,6 @@ class Logit(Transition):
     def start_coefs(self, blocks: Sequence[Block], matrix: np.ndarray) -> list[np.ndarray]:
         logits, *floors = blocks
         assert isinstance(logits, SimplexBlock)
-        logs = np.log(np.tile(matrix, (len(logits.index) // len(matrix), 1)))
+        logs = np.log(to_states(matrix, len(logits.index)))
         against = np.take_along_axis(logs, logits.reference[:, None], axis=1)
         return [logits.level(logs - against), *(floor.fixed + floor.centre for floor in floors)]

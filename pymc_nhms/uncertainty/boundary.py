@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
+from pymc_nhms.chain.state_space import from_states
 from pymc_nhms.estimation.maximisation import Climber
 from pymc_nhms.estimation.summary import FLAT, ON_THE_BOUNDARY, Rows, check_level, wald_summary
 from pymc_nhms.likelihood.likelihood import Likelihood
-from pymc_nhms.likelihood.moves import from_states
 from pymc_nhms.parameters.blocks import SimplexBlock
 from pymc_nhms.priors import Prior
 from pymc_nhms.search.covariance import Covariance

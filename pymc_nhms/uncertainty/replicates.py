@@ -112,7 +112,7 @@ def _batch[R](
     (size, rng), table = piece, problem.table
     drawn = Generator(problem, coefs[None], size, rng).run()
     regimes = np.full((size, len(table)), -1)
-    regimes[:, problem.steps.rows] = drawn.states % problem.spec.regimes
+    regimes[:, problem.steps.rows] = problem.spec.state_space.regime_of(drawn.states)
     responses = []
     for family in problem.spec.needs.families:
         for name, observed in zip(family.responses, family.read(table), strict=True):

@@ -183,7 +183,7 @@ def test_a_stream_keeps_only_a_few_rows_and_counts_skipped_steps(plain):
     for _, row in table[100:].iterrows():
         chances = stream.update(row)
     np.testing.assert_allclose(chances, both.apply(table).filtered().iloc[-1])
-    assert len(stream._tails[None].rows) == 1
+    assert stream._sequences[None].state.lags["y"].size == 1
 
 
 def test_a_regime_returns_from_any_improbability_in_a_stream():

@@ -146,6 +146,42 @@ def test_hard_mixtures_and_families_of_ones_own(name):
     assert_quantiles(cdf, mixture.quantiles(LEVELS)[:, 0])
 
 
+def refuse_to_integrate(*_):
+    raise AssertionError("the Fourier series should have sufficed")
+
+
+@pytest.mark.parametrize("narrowest", [0.7, 1e-3], ids=["smooth", "with a spike"])
+def test_the_scores_of_many_normals_have_their_closed_form(narrowest, monkeypatch):
+    rng, y = np.random.default_rng(0), 1e4 + np.array([0.3, -4.0, 50.0])
+    means, sds, weights = 1e4 + rng.normal(size=100), rng.uniform(1, 1.5, 100), rng.random(100)
+    sds[0], weights = narrowest, weights / weights.sum()
+
+    def distance(gaps, sd):
+        return stats.foldnorm.mean(np.abs(gaps) / sd, scale=sd)
+
+    apart = distance(means[:, None] - means, np.hypot(sds[:, None], sds))
+    expected = [weights @ distance(means - at, sds) - weights @ apart @ weights / 2 for at in y]
+    predictors = [p.reshape(1, 1, 2, -1) for p in (means, np.log(sds))]
+    by_step = np.tile(weights.reshape(2, -1), (3, 1, 1))
+    mixture = mixture_of(nhms.Normal("y ~ 1"), predictors, 0, by_step)
+    if narrowest > 0.1:
+        monkeypatch.setattr(mixture, "_integrated_crps", refuse_to_integrate)
+    np.testing.assert_allclose(mixture.crps(y), expected, rtol=2e-7)
+
+
+def test_the_scores_of_many_angles_are_those_of_a_fine_grid(monkeypatch):
+    rng, grid = np.random.default_rng(0), np.linspace(-np.pi, np.pi, 2**16, endpoint=False)
+    means, kappas, places = 3 + rng.normal(size=64), rng.uniform(1, 80, 64), [100, 2**15]
+    chances = stats.vonmises.pdf(grid[:, None], kappas, means).mean(axis=1) * 2 * np.pi / len(grid)
+    turns = np.pi - np.abs(grid)
+    distances = np.fft.irfft(np.fft.rfft(chances) * np.fft.rfft(turns))
+    predictors = [p.reshape(1, 1, 2, -1) for p in (means, np.log(kappas))]
+    mixture = mixture_of(nhms.VonMises("y ~ 1"), predictors, 0, np.full((2, 2, 32), 1 / 64))
+    monkeypatch.setattr(mixture, "_integrated_crps", refuse_to_integrate)
+    expected = distances[places] - chances @ distances / 2
+    np.testing.assert_allclose(mixture.crps(grid[places]), expected, rtol=2e-7)
+
+
 def test_large_counts_are_summed_exactly():
     mixture = two_parts(nhms.NegativeBinomial, [300, 40_000], [0.7, 500], [0.3, 0.7])
     counts = np.arange(70_000)

@@ -180,6 +180,30 @@ def test_new_rows_may_not_rest_on_what_was_never_estimated(grouped):
         fit.apply(grouped.fillna(1e6))
     with pytest.raises(ValueError, match="no estimate"):
         fit.forecast(data={"g": ["b", "a"]})
+    assert np.isfinite(fit.simulate(data={"g": ["b", "c"]}).y).all()
+    with pytest.raises(ValueError, match=r"at row 1 .* no estimate"):
+        fit.simulate(data={"g": ["b", "a"]})
+    stream, rows = fit.stream(), [{"g": "a", "y": np.nan}, {"g": "b", "y": 1e6}]
+    stream.update(rows[0])
+    with pytest.raises(ValueError, match=r"at row 201 .* no estimate"):
+        stream.update({"g": "a", "y": 1e6})
+    whole = fit.apply(pd.concat([grouped, pd.DataFrame(rows)], ignore_index=True))
+    np.testing.assert_allclose(stream.update(rows[1]), whole.filtered().iloc[-1])
+
+
+def test_a_level_that_drove_no_move_may_only_begin_a_sequence(cohort):
+    model = nhms.Model(
+        cohort, regimes=2, emission=nhms.Normal("y ~ 1"), transition=nhms.Logit("~ C(year)"),
+        initial="uniform", sequence="id",
+    )  # fmt: skip
+    fit = model.fit(starts=1)
+    assert fit.simulate(data=cohort).sizes["time"] == len(cohort)
+    with pytest.raises(ValueError, match="no estimate"):
+        fit.simulate(data=cohort.assign(year=3 - cohort.year))
+    stream, row = fit.stream(), {"id": -1, "year": 0, "y": 0.0}
+    assert stream.update(row).sum() == pytest.approx(1)
+    with pytest.raises(ValueError, match="no estimate"):
+        stream.update(row)
 
 
 def test_given_parameters_may_hold_anything_there(grouped):

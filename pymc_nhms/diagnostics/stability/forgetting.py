@@ -8,7 +8,6 @@ from scipy.special import log_softmax
 
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.kernels.first_state import start_laws
-from pymc_nhms.specification.initial_distribution import held_states
 from pymc_nhms.specification.problem import Problem
 
 #: Filters this close, in total variation, count as the same.
@@ -68,7 +67,7 @@ def forgetting(problem: Problem, chain: Chain) -> Forgetting:
         # The data alone give the regime.
         ratio = np.float64(1)
     filters, logliks = [], []
-    for state in held_states(spec.regimes, spec.states):
+    for state in spec.state_space.held:
         laws = np.empty((len(starts), spec.states))
         start_laws(logits, starts, np.full(len(starts), state), chain.log_initial, laws)
         started = Chain(chain.log_emission, logits, laws, starts, normalise=True)

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.sparse.linalg import LinearOperator, eigs
 
+from pymc_nhms.chain.state_space import StateSpace
+
 # Beyond this condition number, rounding could make a norm look smaller than it is.
 _WORST_BASIS = 1e6
 _LARGEST_DENSE = 400
@@ -72,13 +74,12 @@ def second_moment_radius(matrices: np.ndarray, moves: np.ndarray) -> float:
 
     ``moves`` is (S, K), from each history of regimes to the next regime.
     """
-    (states, regimes), size = moves.shape, matrices.shape[1]
-    by_state, total = np.tile(matrices, (states // regimes, 1, 1)), states * size**2
+    space, states, size = StateSpace.of_moves(moves), len(moves), matrices.shape[1]
+    by_state, total = matrices[space.regime], states * size**2
 
     def advance(flat: np.ndarray) -> np.ndarray:
         flows = moves[:, :, None, None] * flat.reshape(states, 1, size, size)
-        arriving = flows.reshape(regimes, states, size, size).sum(axis=0)
-        return (by_state @ arriving @ by_state.mT).ravel()
+        return (by_state @ space.arriving(flows) @ by_state.mT).ravel()
 
     operator = LinearOperator((total, total), advance, dtype=float)
     if total <= _LARGEST_DENSE:

@@ -64,7 +64,7 @@ def judge(problem: Problem, coefs: np.ndarray, chain: Chain) -> tuple[str, str, 
         return STABLE, "no unbounded response depends on its past, given the regime", Certificate()
     found = Certificate(matrices, tuple(state), norms.spectral_radii(matrices))
     transition = problem.spec.transition.component
-    logits = np.atleast_3d(chain.log_transition)[: problem.spec.regimes**transition.order]
+    logits = np.atleast_3d(chain.log_transition)[: problem.spec.rows(transition)]
     moves = softmax(logits, axis=1)
     if transition.is_hidden and _is_constant(problem, coefs):
         radius = norms.second_moment_radius(matrices, moves[:, :, 0])

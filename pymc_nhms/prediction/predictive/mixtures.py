@@ -14,13 +14,18 @@ from scipy.optimize import elementwise
 
 from pymc_nhms.distributions.support import wrapped
 from pymc_nhms.families import Family
+from pymc_nhms.families.density import drawn_responses
 from pymc_nhms.prediction.predictive.cumulation import Curves, integrated, summed
+from pymc_nhms.prediction.predictive.fourier import fourier_crps
 from pymc_nhms.prediction.predictive.quadrature import DEGREE, Panels, integrate
 from pymc_nhms.prediction.responses import holds_angles
-from pymc_nhms.simulation import drawn_responses, numpy_function
+from pymc_nhms.simulation import numpy_function
 
 # Bounds on the relative errors. Those of averages over paths need only vanish in their noise.
 _EXACT, _SIMULATED = 1e-7, 2e-2
+# A Fourier series knows its error closely, where the bound of a quadrature is far too wide.
+_LOOSEST_SERIES = 1e-3
+_MANY_COMPONENTS = 64
 _VALUES_AT_ONCE = 2**16
 _LANDMARKS = 64
 _STATES_PER_PATH = 4
@@ -107,7 +112,7 @@ class Mixture:
             return np.full(len(self._cells), np.nan)
         except NotImplementedError:
             middle = self._landmarks[:, _LANDMARKS // 2]
-            below, above = self._either_side(middle, lambda gaps: gaps[..., 0], 100).T
+            below, above = self._either_side(self._cells, middle, lambda gaps: gaps[..., 0], 100).T
             return middle + above - below
 
     def error(self, y: np.ndarray) -> np.ndarray:
@@ -141,7 +146,29 @@ class Mixture:
 
     def crps(self, y: np.ndarray) -> np.ndarray:
         """Return the continuous ranked probability scores of ``y`` (n,)."""
-        return self._either_side(y, _square).sum(axis=1)
+        scores, family = np.full(len(y), np.nan), self._family
+        is_smooth = family.lowest < 0 and not family.support.is_discrete
+        if is_smooth and self._used.weights.shape[1] >= _MANY_COMPONENTS:
+            tolerance = min(self._tolerance, _LOOSEST_SERIES)
+            ends = self._ends(tolerance)
+            scores = fourier_crps(self._densities, y, ends, tolerance, holds_angles(family))
+        if len(cells := np.flatnonzero(np.isnan(scores))):
+            scores[cells] = self._integrated_crps(cells, y[cells]).sum(axis=1)
+        return scores
+
+    def _integrated_crps(self, cells: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self._either_side(cells, y, _square)
+
+    def _ends(self, tolerance: float) -> np.ndarray:
+        """Return (n, 2) points past which the density is negligible; NaN if its tails are heavy."""
+        ends, strides = self._landmarks[:, [0, -1]], np.outer(self._spread, [-0.25, 0.25])
+        is_short = np.ones(ends.shape, bool)
+        for growth in 2, 1, 1, 2, 2:
+            ends += growth * strides * is_short
+            cells = np.flatnonzero(is_short.any(axis=1))
+            heights = self._densities(cells, ends[cells])[..., 0]
+            is_short[cells] = heights * self._spread[cells, None] > tolerance
+        return np.where(is_short, np.nan, ends)
 
     def cdf(self, cells: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Return P(Y <= x) on some of the steps, at points (steps, m)."""
@@ -204,10 +231,8 @@ class Mixture:
         totals = (weights / weights.sum(axis=1, keepdims=True)).cumsum()
         targets = self._cells[:, None] + (np.arange(_LANDMARKS) + 0.5) / _LANDMARKS
         cells, picks = np.divmod(np.searchsorted(totals, targets.ravel()), weights.shape[1])
-        chosen, rng = (
-            [p[cells, :, picks].T for p in self._used.predictors],
-            np.random.default_rng(0),
-        )
+        chosen = [p[cells, :, picks].T for p in self._used.predictors]
+        rng = np.random.default_rng(0)
         drawn = numpy_function(self._family, drawn_responses, chosen, rng)(*chosen)
         return np.sort(drawn.reshape(-1, _LANDMARKS))
 
@@ -226,22 +251,24 @@ class Mixture:
         lower, upper = self._landmarks[cells, ranks]
         return lower - self._spread[cells] / 16, upper + self._spread[cells] / 16
 
-    def _either_side(self, y: np.ndarray, function: Callable, care: float = 1) -> np.ndarray:
+    def _either_side(
+        self, cells: np.ndarray, y: np.ndarray, function: Callable, care: float = 1
+    ) -> np.ndarray:
         """Integrate a ``function`` of the distribution function's distance from a step at ``y``.
 
-        Returns the integrals (n, 2) below ``y`` and above it.
+        Returns the integrals (cells, 2) below ``y`` and above it.
         """
-        is_sum, widths = self._family.support.is_discrete, np.outer(self._spread, [-1, 1])
+        is_sum, widths = self._family.support.is_discrete, np.outer(self._spread[cells], [-1, 1])
         starts, is_open = np.c_[np.nextafter(y, -np.inf), y], np.ones(widths.shape, bool)
         if is_sum:
-            doublings = np.ceil(np.log2(self._spread / DEGREE)).clip(0)
+            doublings = np.ceil(np.log2(self._spread[cells] / DEGREE)).clip(0)
             starts, widths = np.c_[y - 1, y], np.outer(DEGREE * 2**doublings, [-1, 1])
         elif not self._family.lowest:
             # No panel should straddle zero, where there is often an atom.
             widths[:, 0], is_open[:, 0] = -starts[:, 0].clip(0), False
 
         def integrand(owners: np.ndarray, x: np.ndarray) -> np.ndarray:
-            return function(np.abs(self._cdfs(owners // 2, x) - (owners % 2)[:, None, None]))
+            return function(np.abs(self._cdfs(cells[owners // 2], x) - (owners % 2)[:, None, None]))
 
         panels = Panels(np.arange(widths.size), starts.ravel(), widths.ravel(), is_open.ravel())
         return integrate(integrand, panels, self._tolerance / care, is_sum)
@@ -288,17 +315,21 @@ class CircularMixture(Mixture):
         turn = cuts[cells, 0], cuts[cells, 0] + 2 * np.pi
         return elementwise.find_root(excess, turn, args=(cells, chances), tolerances=limits).x
 
-    def crps(self, y: np.ndarray) -> np.ndarray:
-        """Return the score with distances along the circle: E d(Y, y) - E d(Y, Y') / 2.
+    def _ends(self, tolerance: float) -> np.ndarray:
+        return np.tile([-np.pi, np.pi], (len(self._cells), 1))
+
+    def _integrated_crps(self, cells: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return halves of the score with distances along the circle: E d(Y, y) - E d(Y, Y') / 2.
 
         That is the integral of the squared probability of the half circles that leave ``y`` out.
         """
 
         def integrand(owners: np.ndarray, x: np.ndarray) -> np.ndarray:
-            return _square(self._cdfs(owners // 2, x + np.pi) - self._cdfs(owners // 2, x))
+            own = cells[owners // 2]
+            return _square(self._cdfs(own, x + np.pi) - self._cdfs(own, x))
 
         panels = self._arcs(y[:, None] + [0, np.pi / 2], np.pi / 2)
-        return integrate(integrand, panels, self._tolerance).sum(axis=1)
+        return integrate(integrand, panels, self._tolerance)
 
     def _arcs(self, starts: np.ndarray, width: float) -> Panels:
         count = starts.size
@@ -317,8 +348,7 @@ class CircularMixture(Mixture):
             return partial(self._mixed, self._function(_cdf))
         except NotImplementedError:
             peaks = wrapped(self._sample(self._used.weights[..., 0] > 1e-12))
-            ends = np.tile([-np.pi, np.pi], (len(peaks), 1))
-            return integrated(self._densities, np.sort(np.c_[peaks, ends]), is_open=False)
+            return integrated(self._densities, np.sort(np.c_[peaks, self._ends(0)]), is_open=False)
 
 
 def mixture_of(family: Family, predictors: Sequence[np.ndarray], place: int, *args: Any) -> Mixture:

@@ -7,19 +7,19 @@ given its path's earlier responses.
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-import pytensor.tensor as pt
-from scipy.special import logsumexp
 
+from pymc_nhms.chain.filter_state import FilterState
+from pymc_nhms.chain.state_space import from_states, to_states
 from pymc_nhms.components.component import Part
 from pymc_nhms.data.tables.editing import spans
 from pymc_nhms.families import Family
+from pymc_nhms.families.density import observed_density
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.limits import check_array
 from pymc_nhms.prediction.predictive.mixtures import Mixture, mixture_of
-from pymc_nhms.simulation import Draws, numpy_function, transition_logits
+from pymc_nhms.simulation import Draws, numpy_function
 from pymc_nhms.simulation.predictors import Predictors
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.steps import Inputs
@@ -27,15 +27,7 @@ from pymc_nhms.specification.steps import Inputs
 _COMPONENTS_AT_ONCE = 2**19
 
 
-class Paths(NamedTuple):
-    """Simulated paths, with the laws (draws or 1, chains, S) of their first states."""
-
-    predictors: Predictors
-    laws: np.ndarray
-    drawn: Draws
-
-
-def is_known(window: Problem, inputs: Inputs, gapped: Collection[int] = ()) -> np.ndarray:
+def is_exact(window: Problem, inputs: Inputs, gapped: Collection[int] = ()) -> np.ndarray:
     """Mark the steps on which neither ``inputs`` nor any move so far reads a drawn response.
 
     The ``gapped`` chains drew some of the responses before their first step.
@@ -46,11 +38,6 @@ def is_known(window: Problem, inputs: Inputs, gapped: Collection[int] = ()) -> n
     return spans(lost, steps.lengths) < nearest
 
 
-def _log_density(family: Family, inputs: list) -> pt.TensorVariable:
-    *predictors, y = inputs
-    return pt.switch(pt.isnan(y), 0.0, family.logp(predictors, y)).sum(axis=1)
-
-
 class _Components:
     """The states' probabilities and predictors on some ``steps``, under each draw.
 
@@ -59,13 +46,15 @@ class _Components:
     """
 
     def __init__(
-        self,
-        predictors: Predictors,
-        laws: np.ndarray,
-        drawn: Draws | None,
-        steps: np.ndarray,
+        self, predictors: Predictors, steps: np.ndarray, drawn: Draws | None = None
     ) -> None:
-        self.predictors, self.laws, self.drawn, self.steps = predictors, laws, drawn, steps
+        assert predictors.start is not None
+        self.predictors, self.laws, self.drawn, self.steps = (
+            predictors,
+            predictors.start.law,
+            drawn,
+            steps,
+        )
         self.problem, self.draws = predictors.problem, predictors.draws
         self.spec = self.problem.spec
 
@@ -90,7 +79,7 @@ class _Components:
         total = np.zeros((len(steps), self.spec.states, self.draws))
         sets = len(next(iter(self.predictors.coefs.values())))
         for part, y in zip(self.spec.emissions, responses, strict=True):
-            rows, arrays = self.spec.regimes ** (part.component.memory + 1), []
+            rows, arrays = self.spec.rows(part.component), []
             # Parameter draws stand beside the states, and constants keep one column for all
             # steps, since a family may factorise a matrix for each column.
             for p in *self.combined(part, steps), y.transpose(2, 1, 0)[:, :, None]:
@@ -100,9 +89,9 @@ class _Components:
             *arrays, y = arrays
             arrays = [p[..., :1] if (p == p[..., :1]).all() else p for p in arrays]
             shapes = [(None, p.shape[1], 1 if p.shape[2] == 1 else None) for p in [*arrays, y]]
-            logs = numpy_function(part.component, _log_density, shapes)(*arrays, y)
+            logs = numpy_function(part.component, observed_density, shapes)(*arrays, y).sum(axis=1)
             logs = logs.reshape(rows, sets, len(steps), -1).transpose(2, 0, 1, 3)
-            total += np.tile(logs.reshape(len(steps), rows, -1), (1, self.spec.states // rows, 1))
+            total += to_states(logs.reshape(len(steps), rows, -1), self.spec.states, axis=1)
         return total
 
     @cached_property
@@ -125,9 +114,8 @@ class _Components:
 
     @np.errstate(divide="ignore")
     def _filtered(self, steps: np.ndarray, heads: np.ndarray, laws: np.ndarray) -> np.ndarray:
-        states, moves, count = self.spec.states, self.spec.transition, len(steps)
-        logits = transition_logits(moves, self.predictors.at(moves.blocks, steps))
-        logits = np.tile(logits, (states // len(logits), 1, 1))
+        states, count = self.spec.states, len(steps)
+        logits = to_states(self.predictors.logits(steps), states)
         starts = (count * np.arange(self.draws)[:, None] + heads).ravel()
         chain = Chain(
             self._evidence(steps).transpose(1, 2, 0).reshape(states, -1),
@@ -151,31 +139,32 @@ class _Components:
         return logs if is_sound.all() else np.where(is_sound, logs, np.where(is_own, 0, -np.inf))
 
 
-class Outlook:
+class Predictions:
     """The predictive distributions on the steps of ``window``.
 
-    ``laws`` (draws, chains, S) are those of the chains' first states, under each of ``coefs``.
-    ``paths`` may be None if every step :func:`is_known`, as for ``gapped``.
+    The chains carry on from ``start``, whose draws are those of ``coefs``. ``paths`` may be None
+    if every step :func:`is_exact`, as for ``gapped``.
     """
 
     def __init__(
         self,
         window: Problem,
         coefs: np.ndarray,
-        laws: np.ndarray,
-        paths: Paths | None,
+        start: FilterState,
+        paths: Draws | None,
         gapped: Collection[int] = (),
     ) -> None:
-        self._window, self._gapped, self._laws = window, gapped, laws
-        known = np.flatnonzero(is_known(window, frozenset(), gapped))
-        self._exact = _Components(Predictors(window, coefs, len(coefs)), laws, None, known)
-        self._paths = paths and _Components(*paths, np.arange(len(window.steps)))
+        self._window, self._gapped = window, gapped
+        known = np.flatnonzero(is_exact(window, frozenset(), gapped))
+        self._exact = _Components(Predictors(window, coefs, len(coefs), start), known)
+        every = np.arange(len(window.steps))
+        self._paths = None if paths is None else _Components(paths.predictors, every, paths)
 
     def _batches(
         self, inputs: Inputs, wanted: np.ndarray | bool = True
     ) -> Iterator[tuple[_Components, np.ndarray, np.ndarray]]:
         """Yield steps and weights for what reads ``inputs``, from paths only where it must."""
-        known = is_known(self._window, inputs, self._gapped)
+        known = is_exact(self._window, inputs, self._gapped)
         for source, own in (self._exact, known & wanted), (self._paths, ~known & wanted):
             if own.any():
                 assert source is not None
@@ -186,24 +175,27 @@ class Outlook:
         chances = np.empty((self._window.spec.states, len(self._window.steps)))
         for _, steps, weights in self._batches(frozenset()):
             chances[:, steps] = weights.sum(axis=2).T
-        chances[:, self._window.steps.starts] = self._laws.mean(axis=0).T
+        chances[:, self._window.steps.starts] = self._exact.laws.mean(axis=0).T
         return self._window.spec.by_regime(chances)
 
     def mixtures(self, response: str, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, Mixture]]:
         """Yield the ``wanted`` steps a few at a time, with a response's distributions there."""
         spec = self._window.spec
         part = next(part for part in spec.emissions if response in part.component.responses)
-        family, rows = part.component, spec.regimes ** (part.component.memory + 1)
+        family, rows = part.component, spec.rows(part.component)
         for source, steps, weights in self._batches(family.inputs, wanted):
-            weights = weights.reshape(len(steps), -1, rows, source.draws).sum(axis=1)
+            weights = from_states(weights, rows, axis=1)
             predictors, place = source.combined(part, steps), family.responses.index(response)
             yield steps, mixture_of(family, predictors, place, weights, source is self._paths)
 
+    @np.errstate(all="ignore")
     def log_scores(self) -> np.ndarray:
         """Return the log density (T,) of the responses that the window holds."""
         window, scores = self._window, np.empty(len(self._window.steps))
         real = [np.where(observed, y, np.nan) for y, observed in window.responses]
         for source, steps, weights in self._batches(window.spec.needs.emission_inputs):
             logs = source.log_density(steps, [y[..., steps] for y in real])
-            scores[steps] = logsumexp(logs, axis=(1, 2), b=weights)
+            logs = np.where(weights > 0, logs + np.log(weights), -np.inf)
+            top = np.nan_to_num(logs.max(axis=(1, 2), keepdims=True))
+            scores[steps] = np.log(np.exp(logs - top).sum(axis=(1, 2))) + top.ravel()
         return scores

@@ -1,4 +1,4 @@
-"""What a family says about each of its parameters."""
+"""What a family or a transition says about each of its parameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from pymc_nhms.parameters.links import IDENTITY, Link
 
 @dataclass(frozen=True)
 class Parameter:
-    """One parameter of a family, with a value for each regime and response.
+    """One parameter of a family or a transition, with a value for each regime (and response).
 
     Parameters
     ----------
@@ -21,7 +21,8 @@ class Parameter:
         A "location" is in the units of the response, and starts from a regression on it. A "scale"
         is watched for collapse.
     dim, labels
-        For a vector that runs over something other than the responses, such as lags.
+        For a vector that runs over something other than the responses, such as lags. In a
+        transition, ``dim="to_regime"`` gives a value for each move.
     """
 
     name: str

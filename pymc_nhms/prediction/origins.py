@@ -1,0 +1,69 @@
+"""The filter's state on some rows of a table, and the steps that carry on from there."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pymc_nhms.chain.filter_state import FilterState
+from pymc_nhms.data.tables import Column, Table, pick
+from pymc_nhms.prediction.decoding import chains, check_possible
+from pymc_nhms.specification.problem import Problem
+from pymc_nhms.specification.specification import Specification
+from pymc_nhms.specification.steps import Steps
+
+
+def state_before(problem: Problem, rows: np.ndarray, coefs: np.ndarray) -> FilterState:
+    """Return the state on ``rows`` given the rows before each, with the responses as its lags."""
+    table, needs = problem.table, problem.spec.needs
+    log_law = _log_laws(problem, rows, coefs, is_seen=False)
+    for row in rows[np.isnan(log_law[0, :, 0])]:
+        raise ValueError(
+            f"The model has no regime on {table.describe_row(row)}: too few complete rows come "
+            "before it."
+        )
+    responses = (y for family in needs.families for y in family.read(table))
+    lags = (_latest(y, table, rows, np.arange(needs.depth, 0, -1)) for y in responses)
+    return FilterState(log_law, dict(zip(needs.responses, lags, strict=True)))
+
+
+def state_after(problem: Problem, rows: np.ndarray, coefs: np.ndarray) -> FilterState:
+    """Return the state once ``rows`` are seen too, with every column of the table as its lags."""
+    table, back = problem.table, np.arange(problem.spec.needs.depth, -1, -1)
+    lags = {name: _latest(column, table, rows, back) for name, column in table.columns.items()}
+    return FilterState(_log_laws(problem, rows, coefs, is_seen=True), lags)
+
+
+def _log_laws(problem: Problem, rows: np.ndarray, coefs: np.ndarray, is_seen: bool) -> np.ndarray:
+    steps = problem.steps
+    places = np.full(len(problem.table), -1)
+    places[steps.rows[steps.shown]] = np.flatnonzero(steps.shown)
+    places, laws = places[rows], np.empty((len(coefs), len(rows), problem.spec.states))
+    for law, chain in zip(laws, chains(problem, coefs), strict=True):
+        check_possible(problem, chain.terms())
+        law[:] = (chain.filtered() if is_seen else chain.predicted())[:, places].T
+    laws[:, places < 0] = np.nan
+    with np.errstate(divide="ignore"):
+        return np.log(laws)
+
+
+def _latest(column: Column, table: Table, rows: np.ndarray, back: np.ndarray) -> np.ndarray:
+    source = np.where(table.positions[rows, None] >= back, rows[:, None] - back, -1)
+    values = pick(column, source.ravel())
+    values = values.astype(object) if isinstance(values, pd.Categorical) else values
+    return values.reshape(1, *source.shape)
+
+
+def continuing(
+    spec: Specification, table: Table, first: np.ndarray, lengths: np.ndarray
+) -> Problem:
+    """Return chains of ``lengths`` steps from the rows ``first``, which may overlap.
+
+    Each starts from a :class:`FilterState`, so the model's initial distribution reads nothing.
+    """
+    if spec.transition.component.order > 1:
+        # No power of one matrix takes such a chain across a long hole.
+        table = replace(table, skipped=None)
+    problem = Problem(spec, table, Steps.unbroken(first, lengths, len(spec.emissions)))
+    problem.rules[:] = 0
+    return problem
