@@ -39,3 +39,21 @@ def posterior(log_emission, log_transition, log_initial):
         if t:
             np.add.at(pairs[:, :, t], (paths[:, t - 1], paths[:, t] % regimes), chance)
     return smoothed, pairs
+
+
+def hessian_product(log_emission, log_transition, log_initial, v_emission, v_transition, v_initial):
+    """Return the log-likelihood's rate of change along the ``v``, and its gradient's.
+
+    These are the covariances of a path's rate with its states (S, T) and its moves (S, K, T).
+    """
+    (states, steps), regimes = log_emission.shape, log_transition.shape[1]
+    paths, weights = path_weights(log_emission, log_transition, log_initial)
+    rates = path_weights(v_emission, v_transition, v_initial)[1][:, -1]
+    chance = np.exp(weights[:, -1] - logsumexp(weights[:, -1]))
+    excess = chance * (rates - chance @ rates)
+    by_state, by_move = np.zeros((states, steps)), np.zeros((states, regimes, steps))
+    for t in range(steps):
+        np.add.at(by_state[:, t], paths[:, t], excess)
+        if t:
+            np.add.at(by_move[:, :, t], (paths[:, t - 1], paths[:, t] % regimes), excess)
+    return chance @ rates, by_state, by_move

@@ -7,8 +7,8 @@ on disk by PyTensor, serves every model that uses the same component in the same
 import logging
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import compress
 from threading import Lock
 from typing import Any
@@ -30,6 +30,7 @@ from pytensor.tensor.math import Dot
 
 from pymc_nhms.components.component import Part
 from pymc_nhms.components.graph_keys import key_of
+from pymc_nhms.components.second_derivatives import SecondDerivatives, second_derivatives
 from pymc_nhms.distributions.graphs import NUMPY_MODE
 from pymc_nhms.kernels.linear import predict, predict_pullback, rows_together
 
@@ -53,12 +54,14 @@ class Compiled:
     """Nopython functions of (predictors..., data terms...), each returning a tuple.
 
     ``pullback`` also takes the value's cotangent, and returns those of the free predictors.
-    ``prepare`` gives the data terms from the data, once for each data set.
+    ``prepare`` gives the data terms from the data, once for each data set. The
+    ``second_derivatives`` take the same arguments, and are built when first asked for.
     """
 
     value: Callable
     pullback: Callable
     prepare: Callable
+    second_derivatives: Callable[[], SecondDerivatives | None]
 
 
 _compiled: dict[Hashable, Compiled] = {}
@@ -106,7 +109,9 @@ def _compile(value: TensorVariable, predictors: list, moving: list, data: list) 
 
     gradients = pullback(value, moving, cotangent, disconnected_inputs="ignore") if moving else []
     backward = nopython([*inputs, cotangent], gradients) if moving else lambda *_: ()
-    compiled = Compiled(nopython(inputs, [value]), backward, prepare)
+    whole = pt.dot(value, stand_ins[-1]) if statistics else value
+    lazily = cache(partial(second_derivatives, inputs, moving, whole))
+    compiled = Compiled(nopython(inputs, [value]), backward, prepare, lazily)
     return _times_statistics(compiled) if statistics else compiled
 
 
@@ -131,7 +136,7 @@ def _times_statistics(factors: Compiled) -> Compiled:
         predict_pullback(rows_together(*d_coefs.shape), cotangent, statistics, d_coefs)
         return factors.pullback(*arguments[:-1], d_coefs)
 
-    return Compiled(value, pullback, factors.prepare)
+    return replace(factors, value=value, pullback=pullback)
 
 
 def nopython(inputs: list, outputs: list) -> Callable:

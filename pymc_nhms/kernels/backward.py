@@ -7,6 +7,7 @@ import numpy as np
 from pymc_nhms.kernels.compiler import LARGEST_UNROLLED, Size, kernel, stack_memory, subroutine
 from pymc_nhms.kernels.linear import ONE_ROW, add_products
 from pymc_nhms.kernels.logspace import log_arrivals, log_filtered_at, log_moves_at
+from pymc_nhms.kernels.successors import predecessor, successor
 from pymc_nhms.kernels.weights import exp_nonpositive, weight_at
 from pymc_nhms.kernels.wide import multiply, widened
 
@@ -112,7 +113,8 @@ def _add_flows(
     # In a chain of order 1, all the states lead to the same ones.
     alike = n_states if n_states == n_regimes else 1
     for i in range(0, n_states, alike):
-        sources, reached = filtered[i : i + alike], inverses[i * n_regimes % n_states :][:n_regimes]
+        sources = filtered[i : i + alike]
+        reached = inverses[successor(i, n_regimes, n_states) :][:n_regimes]
         add_products(ONE_ROW, sources, first - 1, reached, stop - first, totals[i:])
     for i in range(n_states):
         outflow = 0.0
@@ -154,9 +156,9 @@ def _log_step(
     for state in range(n_states):
         log_arrivals(log_filtered, moves, state, arrivals)
         for h in range(n_regimes):
-            i = h * (n_states // n_regimes) + state // n_regimes
-            flows[i, state % n_regimes] = exp_nonpositive(arrivals[h]) * d_emission[state, t]
-            outflow[i] += flows[i, state % n_regimes]
+            i, j = predecessor(state, h, n_regimes, n_states)
+            flows[i, j] = exp_nonpositive(arrivals[h]) * d_emission[state, t]
+            outflow[i] += flows[i, j]
     for i in range(n_states):
         for j in range(n_regimes):
             flow = flows[i, j] - (weight_at(transition, i, j, t) * outflow[i] if normalise else 0.0)

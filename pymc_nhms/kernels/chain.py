@@ -11,6 +11,7 @@ from pymc_nhms.kernels.compiler import size_token
 from pymc_nhms.kernels.forward import forward
 from pymc_nhms.kernels.paths import draw_paths
 from pymc_nhms.kernels.shapes import check_chain
+from pymc_nhms.kernels.tangents import Tangents
 from pymc_nhms.kernels.viterbi import viterbi
 
 
@@ -87,6 +88,13 @@ class Chain:
             np.empty(states), *self._forward[:3], d_terms, np.zeros(states), *results,
         )  # fmt: skip
         return results
+
+    def tangents(self) -> Tangents:
+        """Return what differentiates the terms and their gradient along given directions."""
+        return Tangents(
+            self.log_emission, self.log_transition, self.starts, self.normalise,
+            np.empty(len(self.log_emission)), *self._forward[:3],
+        )  # fmt: skip
 
     def viterbi(self) -> np.ndarray:
         """Return the most probable path of states (T,)."""

@@ -11,6 +11,7 @@ import numpy as np
 from pymc_nhms.kernels.compiler import kernel, subroutine
 from pymc_nhms.kernels.logspace import log_moves_at, log_normalise
 from pymc_nhms.kernels.stationary import log_stationary, log_stationary_pullback
+from pymc_nhms.kernels.successors import successor
 
 STATIONARY = -1
 GIVEN = -2
@@ -46,7 +47,7 @@ def start_laws(
             else:
                 law.fill(-math.inf)
                 for j in range(n_regimes):
-                    law[(rule * n_regimes + j) % n_states] = moves[rule, j]
+                    law[successor(rule, n_regimes, n_states) + j] = moves[rule, j]
 
 
 @kernel
@@ -82,7 +83,7 @@ def start_laws_pullback(
             else:
                 d_moves.fill(0.0)
                 for j in range(n_regimes):
-                    d_moves[rule, j] = d_law[(rule * n_regimes + j) % n_states]
+                    d_moves[rule, j] = d_law[successor(rule, n_regimes, n_states) + j]
             for i in range(n_states):
                 total = 0.0
                 for j in range(n_regimes):

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from pymc_nhms.kernels.compiler import subroutine
+from pymc_nhms.kernels.successors import predecessor
 from pymc_nhms.kernels.weights import exp_nonpositive, weight_at
 
 # The scaled recursion lets its state fall to SMALLEST_SCALE, and divides by at least SAFE_WEIGHT.
@@ -90,10 +91,10 @@ def log_arrivals(
 ) -> float:
     """Fill ``arrivals`` (K,) with the log law of where ``state`` was reached from.
 
-    Entry h belongs to state ``h * (S // K) + state // K``. Returns the log weight of ``state``.
+    Entry h belongs to the :func:`predecessor` h. Returns the log weight of ``state``.
     """
     states, regimes = moves.shape
     for h in range(regimes):
-        i = h * (states // regimes) + state // regimes
-        arrivals[h] = log_filtered[i] + moves[i, state % regimes]
+        i, j = predecessor(state, h, regimes, states)
+        arrivals[h] = log_filtered[i] + moves[i, j]
     return log_normalise(arrivals)

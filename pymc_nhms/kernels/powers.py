@@ -1,4 +1,7 @@
-"""The move across many steps at once: a power of the transition matrix, by squaring in logs."""
+"""The move across many steps at once: a power of the transition matrix, by squaring in logs.
+
+The logits may be complex, for :mod:`pymc_nhms.kernels.complex_step`.
+"""
 
 import math
 
@@ -16,11 +19,11 @@ def _normalise(matrix: np.ndarray) -> None:
     for i in range(size):
         top, total = -math.inf, 0.0
         for j in range(size):
-            top = max(top, matrix[i, j])
+            top = max(top, matrix[i, j].real)
         for j in range(size):
-            total += math.exp(matrix[i, j] - top)
+            total += np.exp(matrix[i, j] - top)
         for j in range(size):
-            matrix[i, j] = (matrix[i, j] - top) - math.log(total)
+            matrix[i, j] = (matrix[i, j] - top) - np.log(total)
 
 
 @subroutine
@@ -30,10 +33,10 @@ def _multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
         for j in range(size):
             top, total = -math.inf, 0.0
             for k in range(size):
-                top = max(top, left[i, k] + right[k, j])
+                top = max(top, (left[i, k] + right[k, j]).real)
             for k in range(size):
-                total += math.exp(left[i, k] + right[k, j] - top)
-            product[i, j] = top if top == -math.inf else top + math.log(total)
+                total += np.exp(left[i, k] + right[k, j] - top)
+            product[i, j] = top if top == -math.inf else top + np.log(total)
     # Otherwise each squaring would double the rounding error in the rows' sums.
     _normalise(product)
 
@@ -59,7 +62,8 @@ def _power(logits: np.ndarray, exponent: int, powers: np.ndarray, factors: np.nd
 def raise_moves(logits: np.ndarray, exponents: np.ndarray) -> np.ndarray:
     """Return the log probabilities of ``exponents`` (n,) moves by ``logits`` (K, K, n)."""
     size, result = len(logits), np.empty_like(logits)
-    powers, factors = np.empty((_MOST_PRODUCTS, size, size)), np.empty(_MOST_PRODUCTS, np.int64)
+    powers = np.empty((_MOST_PRODUCTS, size, size), logits.dtype)
+    factors = np.empty(_MOST_PRODUCTS, np.int64)
     for n, exponent in enumerate(exponents):
         last = _power(logits[:, :, n], exponent, powers, factors)
         for i, j in np.ndindex(size, size):
@@ -73,8 +77,8 @@ def raise_moves_pullback(
 ) -> np.ndarray:
     """Return the cotangent of ``logits``, given that of the result of :func:`raise_moves`."""
     size, d_logits = len(logits), np.empty_like(logits)
-    powers, factors = np.empty((_MOST_PRODUCTS, size, size)), np.empty(_MOST_PRODUCTS, np.int64)
-    d_powers = np.empty_like(powers)
+    powers = np.empty((_MOST_PRODUCTS, size, size), logits.dtype)
+    d_powers, factors = np.empty_like(powers), np.empty(_MOST_PRODUCTS, np.int64)
     for n, exponent in enumerate(exponents):
         last = _power(logits[:, :, n], exponent, powers, factors)
         d_powers[:last].fill(0.0)
@@ -84,13 +88,13 @@ def raise_moves_pullback(
             for i in range(size):
                 total = d_powers[p, i].sum()
                 for j in range(size):
-                    d_powers[p, i, j] -= total * math.exp(powers[p, i, j])
+                    d_powers[p, i, j] -= total * np.exp(powers[p, i, j])
                     if p == 0:
                         d_logits[i, j, n] = d_powers[0, i, j]
-                    elif powers[p, i, j] != -math.inf:
+                    elif powers[p, i, j].real != -math.inf:
                         for k in range(size):
                             way = powers[p - 1, i, k] + powers[factors[p], k, j]
-                            share = d_powers[p, i, j] * math.exp(way - powers[p, i, j])
+                            share = d_powers[p, i, j] * np.exp(way - powers[p, i, j])
                             d_powers[p - 1, i, k] += share
                             d_powers[factors[p], k, j] += share
     return d_logits

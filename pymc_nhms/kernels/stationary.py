@@ -9,6 +9,7 @@ import numpy as np
 
 from pymc_nhms.kernels.compiler import subroutine
 from pymc_nhms.kernels.logspace import log_add, log_normalise
+from pymc_nhms.kernels.successors import successor
 
 
 @subroutine
@@ -26,7 +27,7 @@ def log_stationary(
         for j in range(n_states):
             reduced[i, j] = -math.inf
         for j in range(n_regimes):
-            reduced[i, (i * n_regimes + j) % n_states] = moves[i, j]
+            reduced[i, successor(i, n_regimes, n_states) + j] = moves[i, j]
     root = 0
     for n in range(n_states - 1, 0, -1):
         for j in range(n):
@@ -90,5 +91,5 @@ def log_stationary_pullback(
             d_reduced[n, j] += d_leaving * _share(reduced[n, j], leaving[n])
     for i in range(n_states):
         for j in range(n_regimes):
-            onward = (i * n_regimes + j) % n_states
+            onward = successor(i, n_regimes, n_states) + j
             d_moves[i, j] = d_reduced[i, onward] * _share(moves[i, j], reduced[i, onward])

@@ -1,5 +1,7 @@
 """The moves across long holes, whose steps a table counts in ``skipped`` and has no rows for."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
@@ -7,8 +9,9 @@ from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.special import log_softmax
 
+from pymc_nhms.kernels.complex_step import rates_of, stepped
 from pymc_nhms.kernels.powers import raise_moves, raise_moves_pullback
-from pymc_nhms.likelihood.stage import Stage
+from pymc_nhms.likelihood.stage import Directions, Stage
 from pymc_nhms.specification.problem import Problem
 
 # Stands for the log of zero in a graph, where -inf would make the gradient NaN.
@@ -31,19 +34,38 @@ class _AcrossHoles:
 
     def __init__(self, stage: Stage, skipped: np.ndarray) -> None:
         self._stage, self._skipped, self._places = stage, skipped, np.flatnonzero(skipped)
+        self._moves = skipped[self._places] + 1
 
     def value(self) -> np.ndarray:
         logits = self._stage.value()
-        self._once, self._is_constant = (
-            logits.take(self._places, 2, mode="clip"),
-            logits.shape[2] == 1,
-        )
+        self._once, self._is_constant = self._at_holes(logits), logits.shape[2] == 1
         return across(logits, self._skipped)
 
     def pull(self, cotangent: np.ndarray) -> None:
-        moves, at_holes = self._skipped[self._places] + 1, cotangent.take(self._places, axis=2)
-        cotangent[:, :, self._places] = raise_moves_pullback(self._once, moves, at_holes)
-        self._stage.pull(cotangent.sum(axis=2, keepdims=True) if self._is_constant else cotangent)
+        self._d_powers = self._at_holes(cotangent)
+        d_once = raise_moves_pullback(self._once, self._moves, self._d_powers)
+        self._stage.pull(self._for_stage(cotangent, d_once))
+
+    def push(self, along: Directions) -> tuple[np.ndarray, Callable[[np.ndarray], None]]:
+        v_logits, pull_stage = self._stage.push(along)
+        once = stepped(self._once, self._at_holes(v_logits))
+        v_value = np.empty((*v_logits.shape[:-1], len(self._skipped)))
+        v_value[...] = v_logits
+        v_value[..., self._places] = [rates_of(raise_moves(own, self._moves)) for own in once]
+
+        def pull(h_value: np.ndarray) -> None:
+            pairs = zip(once, stepped(self._d_powers, self._at_holes(h_value)), strict=True)
+            d_once = np.array([raise_moves_pullback(own, self._moves, d) for own, d in pairs])
+            pull_stage(self._for_stage(h_value, rates_of(d_once)))
+
+        return v_value, pull
+
+    def _at_holes(self, array: np.ndarray) -> np.ndarray:
+        return array.take(self._places, -1, mode="clip")
+
+    def _for_stage(self, cotangent: np.ndarray, at_holes: np.ndarray) -> np.ndarray:
+        cotangent[..., self._places] = at_holes
+        return cotangent.sum(axis=-1, keepdims=True) if self._is_constant else cotangent
 
 
 def across_holes(stage: Stage, problem: Problem, steps: slice | np.ndarray) -> Stage | _AcrossHoles:

@@ -1,6 +1,7 @@
-"""The log-likelihood and its gradient: the function that a fit calls."""
+"""The log-likelihood and its derivatives: the function that a fit calls."""
 
 import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from pymc_nhms.components.compilation import announcing_compilation
 from pymc_nhms.kernels.backward import backward
 from pymc_nhms.kernels.compiler import size_token
 from pymc_nhms.kernels.forward import forward
+from pymc_nhms.kernels.tangents import Tangents
 from pymc_nhms.likelihood.segment import GivenRegimes, Segment
-from pymc_nhms.likelihood.stage import Arena
+from pymc_nhms.likelihood.stage import Arena, Directions
 from pymc_nhms.specification.problem import Problem
 
 # Floats in a segment's working arrays: about what a core's second-level cache holds.
@@ -21,6 +23,8 @@ KEPT_SEGMENTS = 4
 # Filtering again is slower than that. So once a likelihood is used repeatedly, segments keep
 # the forward pass's results, up to this many floats in all.
 KEPT_FLOATS = 2**24
+# Hessian products take as many directions at once as keep each of their arrays below this size.
+BATCH_FLOATS = 2**15
 
 
 class _Workspace(Arena):
@@ -75,6 +79,27 @@ class _Pass:
             *self.tape, self.ones, carry, self.d_emission, self.d_logits, self.d_laws,
         )  # fmt: skip
         segment.pull(space.logits, self.d_emission, self.d_logits, self.d_laws)
+
+    def tangents(self) -> Tangents:
+        space = self.space
+        return Tangents(
+            space.log_emission, space.logits, self.segment.starts, True, self.before, *self.tape
+        )
+
+    def push(
+        self, tangents: Tangents, along: Directions, v_before: np.ndarray
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], None]]:
+        """Return the rates of ``after``, and the function of ``carry`` that adds the products."""
+        v_emission, pull_emissions = self.segment.push_emissions(along)
+        v_logits, v_laws, pull_moves = self.segment.push_moves(self.space.logits, along)
+        _, v_after, pull_chain = tangents.push(v_emission, v_logits, v_laws, v_before)
+
+        def pull(carry: np.ndarray) -> None:
+            h_emission, h_logits, h_laws = pull_chain(self.d_emission, carry)
+            pull_moves(h_logits, h_laws)
+            pull_emissions(h_emission)
+
+        return v_after, pull
 
     def move_variances(self) -> np.ndarray:
         """Sum p (1 - p) for each move over the steps, weighted by the smoothed probabilities."""
@@ -157,6 +182,47 @@ class Likelihood:
             smoothed[:, steps] = run.d_emission
             self.move_variances += run.move_variances()
         return self.latest_gradient
+
+    @np.errstate(all="ignore")
+    def hessian_product(self, coefs: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """Return the Hessian at ``coefs`` times each of the ``directions``, both (n, size).
+
+        It also leaves ``terms`` and ``latest_gradient`` at ``coefs``.
+        """
+        directions = np.asarray(directions, float)
+        if directions.shape[1:] != (self.layout.size,):
+            raise ValueError(f"directions must have the shape (n, {self.layout.size}).")
+        products = np.zeros(directions.shape)
+        floats = max(array.size for array in self._passes[0].tape)
+        count = max(BATCH_FLOATS // floats, 1)
+        batches = [slice(first, first + count) for first in range(0, len(directions), count)]
+        views = [
+            (self.layout.split(directions[b]), self.layout.split(products[b])) for b in batches
+        ]
+        v_before = np.zeros((len(self._passes) + 1, len(directions), len(self._carry)))
+
+        def pushed(place: int) -> Iterator[tuple[slice, Callable]]:
+            run, shared = self._passes[place], dict[object, object]()
+            tangents = run.tangents()
+            for batch, view in zip(batches, views, strict=True):
+                along = Directions(len(directions[batch]), *view, shared)
+                v_before[place + 1, batch], pull = run.push(tangents, along, v_before[place, batch])
+                yield batch, pull
+
+        self._coefs[...] = coefs
+        for place, run in enumerate(self._passes):
+            run.forward()
+            if run is not self._passes[-1]:
+                for _ in pushed(place):
+                    pass
+        self.latest_gradient.fill(0.0)
+        self._carry.fill(0.0)
+        carry = np.zeros(v_before.shape[1:])
+        for place, run in reversed(list(enumerate(self._passes))):
+            run.backward(self._carry)
+            for batch, pull in pushed(place):
+                pull(carry[batch])
+        return products
 
     def smoothed(self, coefs: np.ndarray) -> np.ndarray:
         """Return the smoothed probabilities (S, T) at ``coefs``."""

@@ -1,12 +1,15 @@
 """The transitions and the initial laws on some steps, and their gradient."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pymc_nhms.chain.state_space import from_states, row_of, to_states
 from pymc_nhms.components.compilation import compile_part
 from pymc_nhms.kernels.first_state import GIVEN, start_laws, start_laws_pullback
+from pymc_nhms.kernels.first_state_tangents import push_start_laws
 from pymc_nhms.likelihood.holes import across_holes
-from pymc_nhms.likelihood.stage import Arena, Stage, Views
+from pymc_nhms.likelihood.stage import Arena, Directions, Stage, Views
 from pymc_nhms.specification.problem import Problem
 
 
@@ -49,12 +52,23 @@ class Moves:
         if block.is_free:
             self._initial = Stage(problem, [block], chains, coefs, gradient)
         else:
-            self._give(Stage(problem, [block], chains, {block.name: np.array(block.fixed)}, {}))
+            fixed = Stage(problem, [block], chains, {block.name: np.array(block.fixed)}, {})
+            self._give(fixed.value(), self._given)
 
-    def _give(self, initial: Stage) -> None:
-        logits = initial.value()
-        own = logits[0] if len(logits) == 1 else np.where(self._law_rows, logits[1], logits[0])
-        self._given[:, self._places] = own.T
+    def _give(self, logits: np.ndarray, given: np.ndarray) -> None:
+        """Put the initial block's ``logits`` (..., rows, width, chains or 1) into ``given``."""
+        own = logits[..., 0, :, :]
+        if logits.shape[-3] > 1:
+            own = np.where(self._law_rows, logits[..., 1, :, :], own)
+        given[..., self._places] = own.mT
+
+    def _pull_given(self, initial: Stage, d_given: np.ndarray) -> np.ndarray:
+        """Return the cotangent of the logits that :meth:`_give` took."""
+        rows, _, columns = initial.predictors[0].shape
+        d_initial = d_given[..., self._places].mT[..., None, :, :]
+        if rows > 1:
+            d_initial = d_initial * (self._law_rows == np.arange(rows)[:, None, None])
+        return d_initial.sum(-1, keepdims=True) if columns < len(self.starts) else d_initial.copy()
 
     def logits(self) -> np.ndarray:
         """Return the transitions' logits, (states, K) or (states, K, steps)."""
@@ -64,7 +78,7 @@ class Moves:
     def initial_logits(self, logits: np.ndarray) -> np.ndarray:
         """Return the logits (chains, states) of the first state of each chain that starts here."""
         if self._initial is not None:
-            self._give(self._initial)
+            self._give(self._initial.value(), self._given)
         if not self._all_given:
             start_laws(logits[: self._told], self.starts, self.rules, self._given, self._laws)
         copies = self.states // self._told
@@ -72,8 +86,8 @@ class Moves:
 
     def pull_moves(self, logits: np.ndarray, d_logits: np.ndarray, d_laws: np.ndarray) -> None:
         """Add the gradient that follows from the cotangents of the two. Changes ``d_logits``."""
-        if (told := self._told) < self.states:
-            d_laws = from_states(d_laws, told, axis=1)
+        told = self._told
+        self._d_laws = d_laws = from_states(d_laws, told, 1)
         if not self._all_given:
             start_laws_pullback(
                 logits[:told], self.starts, self.rules, self._laws, d_laws, d_logits[:told],
@@ -81,11 +95,35 @@ class Moves:
             )  # fmt: skip
             d_laws = self._d_given
         if self._initial is not None:
-            rows, _, columns = self._initial.predictors[0].shape
-            d_initial = d_laws[:, self._places].T[None]
-            if rows > 1:
-                d_initial = d_initial * (self._law_rows == np.arange(rows)[:, None, None])
-            is_constant = columns < len(d_laws)
-            self._initial.pull(d_initial.sum(2, keepdims=True) if is_constant else d_initial.copy())
+            self._initial.pull(self._pull_given(self._initial, d_laws))
         d_logits = d_logits if self.per_step else d_logits[:, :, None]
         self.transition.pull(from_states(d_logits, self._transition_rows))
+
+    def push_moves(
+        self, logits: np.ndarray, along: Directions
+    ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray, np.ndarray], None]]:
+        """Differentiate the ``logits``, the initial logits and :meth:`pull_moves`."""
+        v_logits, pull_transition = self.transition.push(along)
+        v_logits = to_states(v_logits, self.states, 1)
+        v_laws, initial = np.zeros((along.count, *self._given.shape)), self._initial
+        if initial is not None:
+            v_initial, pull_initial = initial.push(along)
+            self._give(v_initial, v_laws)
+        first = np.s_[..., : self._told, :, self.starts if self.per_step else [0]]
+        if not self._all_given:
+            v_laws, pull_laws = push_start_laws(
+                np.atleast_3d(logits)[first], self.rules, self._given, v_logits[first], v_laws
+            )
+
+        def pull(h_logits: np.ndarray, h_laws: np.ndarray) -> None:
+            h_logits = h_logits if self.per_step else h_logits[..., None]
+            h_laws = from_states(h_laws, self._told, 2)
+            if not self._all_given:
+                h_first, h_laws = pull_laws(self._d_laws, h_laws)
+                h_logits[first] += h_first
+            if initial is not None:
+                pull_initial(self._pull_given(initial, h_laws))
+            pull_transition(from_states(h_logits, self._transition_rows, 1))
+
+        v_logits = v_logits if self.per_step else v_logits[..., 0]
+        return v_logits, to_states(v_laws, self.states, 2), pull

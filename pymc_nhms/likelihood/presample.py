@@ -5,6 +5,8 @@ regimes. So the last of the steps weighs each history of regimes by the values' 
 divided by their density under all: by Bayes' rule, which adds nothing to the log-likelihood.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pymc_nhms.chain.state_space import from_states, to_states
@@ -14,7 +16,7 @@ from pymc_nhms.families.switching_mean import PresampleDensity, SwitchingMean
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.likelihood.moves import Moves
-from pymc_nhms.likelihood.stage import Stage, Views
+from pymc_nhms.likelihood.stage import Directions, Stage, Views
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.specification import Specification
 
@@ -69,12 +71,34 @@ class Presamples:
 
     def pull(self, cotangent: np.ndarray) -> None:
         """Add the gradient that follows from the ``cotangent`` of the latest weights."""
-        d_terms = np.zeros(self._evidence.shape[1])
-        d_terms[self._last] = -cotangent.sum(axis=0)
-        d_evidence, d_logits, d_laws = self._chain.gradients(d_terms)
+        self._d_evidence, d_logits, d_laws = self._pull_terms(cotangent)
         self._moves.pull_moves(self._chain.log_transition, d_logits, d_laws)
         for stage, rows in self._densities:
-            stage.pull(from_states(cotangent + d_evidence[:, self._last], rows))
+            stage.pull(from_states(cotangent + self._d_evidence[:, self._last], rows))
+
+    def _pull_terms(self, cotangent: np.ndarray) -> tuple[np.ndarray, ...]:
+        d_terms = np.zeros(self._evidence.shape[1])
+        d_terms[self._last] = -cotangent.sum(axis=0)
+        return self._chain.gradients(d_terms)
+
+    def push(self, along: Directions) -> tuple[np.ndarray, Callable[[np.ndarray], None]]:
+        """Differentiate :meth:`log_weights` and :meth:`pull`."""
+        pushed = [stage.push(along) for stage, _ in self._densities]
+        v_density = sum(to_states(rates, self._moves.states, 1) for rates, _ in pushed)
+        v_evidence = np.zeros((along.count, *self._evidence.shape))
+        v_evidence[..., self._last] = v_density
+        v_logits, v_laws, pull_moves = self._moves.push_moves(self._chain.log_transition, along)
+        v_terms, _, pull_chain = self._chain.tangents().push(v_evidence, v_logits, v_laws)
+
+        def pull(h_weights: np.ndarray) -> None:
+            # The terms' cotangent changes too, and the gradient is linear in it.
+            linear = zip(*map(self._pull_terms, h_weights), strict=True)
+            h_evidence, h_logits, h_laws = map(np.add, pull_chain(self._d_evidence), linear)
+            pull_moves(h_logits, h_laws)
+            for (_, pull_stage), (_, rows) in zip(pushed, self._densities, strict=True):
+                pull_stage(from_states(h_weights + h_evidence[..., self._last], rows, 1))
+
+        return v_density - v_terms[:, None, self._last], pull
 
 
 def draw_presample_states(

@@ -5,6 +5,7 @@ through the processor's cache a segment at a time, and no piece is compiled twic
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pymc_nhms.components.compilation import compile_part
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.likelihood.moves import Moves
 from pymc_nhms.likelihood.presample import Presamples, conditioned_chains
-from pymc_nhms.likelihood.stage import Arena, Stage, Views
+from pymc_nhms.likelihood.stage import Arena, Directions, Stage, Views
 from pymc_nhms.specification.problem import Problem
 
 
@@ -80,6 +81,24 @@ class Segment(Moves):
         for stage, rows in self._emission_rows:
             stage.pull(from_states(d_emission, rows))
 
+    def push_emissions(self, along: Directions) -> tuple[np.ndarray, Callable[[np.ndarray], None]]:
+        """Differentiate :meth:`log_emission` and its share of :meth:`pull`."""
+        pushed = [stage.push(along) for stage in self.emissions]
+        total = np.array(to_states(pushed[0][0], self.states, 1), order="C")
+        for rates, _ in pushed[1:]:
+            total += to_states(rates, self.states, 1)
+        if self._presamples is not None:
+            v_weights, pull_presamples = self._presamples.push(along)
+            total[..., self._presample_ends] += v_weights
+
+        def pull(h_emission: np.ndarray) -> None:
+            for (_, pull_stage), (_, rows) in zip(pushed, self._emission_rows, strict=True):
+                pull_stage(from_states(h_emission, rows, 1))
+            if self._presamples is not None:
+                pull_presamples(h_emission[..., self._presample_ends])
+
+        return total, pull
+
 
 class GivenRegimes(Segment):
     """A segment with the same likelihood and smoothed laws, for regimes that the data give.
@@ -102,10 +121,12 @@ class GivenRegimes(Segment):
     def initial_logits(self, logits: np.ndarray) -> np.ndarray:
         return self._laws
 
-    def pull(
-        self, logits: np.ndarray, d_emission: np.ndarray, d_logits: np.ndarray, d_laws: np.ndarray
-    ) -> None:
-        self.pull_emissions(d_emission)
+    def pull_moves(self, logits: np.ndarray, d_logits: np.ndarray, d_laws: np.ndarray) -> None:
+        pass
+
+    def push_moves(self, logits: np.ndarray, along: Directions) -> tuple:
+        v_logits, v_laws = (np.zeros((along.count, *x.shape)) for x in (self._even, self._laws))
+        return v_logits, v_laws, lambda *_: None
 
 
 class Weights(Segment):

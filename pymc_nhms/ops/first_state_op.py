@@ -1,4 +1,4 @@
-"""The law of each sequence's first state as an Op, and its reverse pass."""
+"""The law of each sequence's first state as an Op, with its first and second derivatives."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,24 +7,34 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_type
 from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
 from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_nhms.kernels import first_state as kernels
+from pymc_nhms.kernels.first_state_tangents import push_start_laws
 from pymc_nhms.kernels.shapes import check_rules, check_sequences
 from pymc_nhms.ops.forward_op import as_starts
-from pymc_nhms.ops.kernel_op import KernelOp, own
+from pymc_nhms.ops.kernel_op import KernelOp, SecondOrderOp, one_direction, or_zeros, own
 from pymc_nhms.ops.linking import INTEGERS, MATRIX, linked
 
 
-class StartLaws(KernelOp):
-    """From constant or per-sequence logits, the rules and given logits to log laws."""
+class _StartOp(Op):
+    """Its logits, M in ``core_shapes``, are constant or have a column ``per_sequence``."""
 
     __props__ = ("per_sequence",)
 
     def __init__(self, per_sequence: bool) -> None:
         self.per_sequence = per_sequence
-        self.gufunc_signature = ("(s,k,n)" if per_sequence else "(s,k)") + ",(n),(n,s)->(n,s)"
+        self.gufunc_signature = self.core_shapes.replace(
+            "M", "(s,k,n)" if per_sequence else "(s,k)"
+        )
+
+
+class StartLaws(_StartOp, KernelOp):
+    """From the logits, the rules and given logits to log laws."""
+
+    core_shapes = "M,(n),(n,s)->(n,s)"
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         return Apply(self, inputs, [inputs[2].type()])
@@ -56,21 +66,24 @@ class StartLaws(KernelOp):
         return run_start_laws
 
 
-class StartLawsPullback(KernelOp):
+class StartLawsPullback(_StartOp, KernelOp):
     """From the logits, rules, laws and the laws' cotangent to the two gradients."""
 
-    __props__ = ("per_sequence",)
-
-    def __init__(self, per_sequence: bool) -> None:
-        self.per_sequence = per_sequence
-        logits = "(s,k,n)" if per_sequence else "(s,k)"
-        self.gufunc_signature = f"{logits},(n),(n,s),(n,s)->{logits},(n,s)"
+    core_shapes = "M,(n),(n,s),(n,s)->M,(n,s)"
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         return Apply(self, inputs, [inputs[0].type(), inputs[2].type()])
 
     def infer_shape(self, node: Apply, shapes: list) -> list:
         return [shapes[0], shapes[2]]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[connected] * 2 for connected in (True, False, True, True)]
+
+    def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
+        second = StartLawsSecondPullback(self.per_sequence)
+        h_logits, h_given, v_laws = second(*inputs, *or_zeros(cotangents, outputs))
+        return [h_logits, disconnected_type(), h_given, v_laws]
 
     def function(self) -> Callable:
         moves = np.empty((0,) * (2 + self.per_sequence))
@@ -89,6 +102,29 @@ class StartLawsPullback(KernelOp):
             return d_logits, d_given
 
         return run_pullback
+
+
+class StartLawsSecondPullback(_StartOp, SecondOrderOp):
+    """From :class:`StartLawsPullback`'s inputs and a direction to two products and the laws' rates.
+
+    Where a law was given, it differs from its logits by a constant, so it serves as them.
+    """
+
+    core_shapes = "M,(n),(n,s),(n,s),M,(n,s)->M,(n,s),(n,s)"
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        return Apply(self, inputs, [inputs[place].type() for place in (0, 2, 3)])
+
+    def infer_shape(self, node: Apply, shapes: list) -> list:
+        return [shapes[0], shapes[2], shapes[3]]
+
+    def products(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        logits, rules, laws, d_laws, v_logits, v_given = inputs
+        columns = np.atleast_3d(logits)
+        rates = one_direction(np.atleast_3d(v_logits), columns), one_direction(v_given, laws)
+        v_laws, pull = push_start_laws(columns, rules, laws, *rates)
+        h_logits, h_given = pull(d_laws, np.zeros(v_laws.shape))
+        return h_logits.reshape(logits.shape), h_given[0], v_laws[0]
 
 
 @_vectorize_node.register(StartLaws)

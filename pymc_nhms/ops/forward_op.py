@@ -1,4 +1,4 @@
-"""The forward algorithm as an Op, and its reverse pass."""
+"""The forward algorithm as an Op, with its first and second derivatives."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,8 +16,9 @@ from pymc_nhms.kernels.backward import backward
 from pymc_nhms.kernels.compiler import LARGEST_UNROLLED, Size, size_token
 from pymc_nhms.kernels.forward import forward
 from pymc_nhms.kernels.shapes import check_chain
+from pymc_nhms.kernels.tangents import Tangents
 from pymc_nhms.limits import check_chain_size
-from pymc_nhms.ops.kernel_op import KernelOp, own
+from pymc_nhms.ops.kernel_op import KernelOp, SecondOrderOp, one_direction, or_zeros, own
 from pymc_nhms.ops.linking import INTEGERS, MATRIX, VECTOR, linked
 
 
@@ -122,6 +123,15 @@ class Backward(_ChainOp):
     def infer_shape(self, node: Apply, shapes: list) -> list:
         return shapes[:3]
 
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        # The working follows from the first three inputs, which take its share of the derivative.
+        return [[place in (0, 1, 2, 7)] * 3 for place in range(8)]
+
+    def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
+        second = BackwardPullback(self.per_step, self.normalise)
+        *products, v_terms = second(*inputs, outputs[0], *or_zeros(cotangents, outputs))
+        return [*products, *(disconnected_type() for _ in range(4)), v_terms]
+
     def function(self) -> Callable:
         size_tokens, normalise = self.size_tokens(), self.normalise
         *sizes, moves = self.examples()
@@ -147,6 +157,34 @@ class Backward(_ChainOp):
             return d_emission, d_transition, d_initial
 
         return run_backward
+
+
+class BackwardPullback(SecondOrderOp):
+    """From :class:`Backward`'s inputs, its first output and a direction to the Hessian's products.
+
+    The last output is the rate at which the one-step terms change.
+    """
+
+    __props__ = ("per_step", "normalise")
+
+    def __init__(self, per_step: bool, normalise: bool) -> None:
+        self.per_step, self.normalise = per_step, normalise
+        inputs = Backward.core_shapes.replace("->", ",(s,t),")
+        moves = "(s,k,t)" if per_step else "(s,k)"
+        self.gufunc_signature = f"{inputs}->(s,t),M,(n,s),(t)".replace("M", moves)
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        return Apply(self, inputs, [inputs[place].type() for place in (0, 1, 2, 7)])
+
+    def infer_shape(self, node: Apply, shapes: list) -> list:
+        return [*shapes[:3], shapes[7]]
+
+    def products(self, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        emission, transition, _, starts, *working, _, d_emission = inputs[:-3]
+        before = np.empty(len(emission))
+        tangents = Tangents(emission, transition, starts, self.normalise, before, *working)
+        v_terms, _, pull = tangents.push(*map(one_direction, inputs[-3:], inputs[:3]))
+        return tuple(result[0] for result in (*pull(d_emission), v_terms))
 
 
 def as_starts(starts: TensorLike) -> TensorVariable:

@@ -15,8 +15,9 @@ from pytensor.link.jax.dispatch import jax_funcify
 
 from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
 from pymc_nhms.kernels.shapes import check_chain
-from pymc_nhms.ops.first_state_op import StartLaws, StartLawsPullback
-from pymc_nhms.ops.forward_op import Backward, Forward
+from pymc_nhms.kernels.successors import successor
+from pymc_nhms.ops.first_state_op import StartLaws, StartLawsPullback, StartLawsSecondPullback
+from pymc_nhms.ops.forward_op import Backward, BackwardPullback, Forward
 
 
 def _normalised(logs: Array, axis: int) -> tuple[Array, Array]:
@@ -66,7 +67,7 @@ def _stationary(moves: Array) -> Array:
     """Return the log stationary law by state reduction, as ``kernels.stationary`` does."""
     states, regimes = moves.shape
     index = np.arange(states)
-    onward = (index[:, None] * regimes + np.arange(regimes)) % states
+    onward = successor(index[:, None], regimes, states) + np.arange(regimes)
     square = jnp.full((states, states), -jnp.inf).at[index[:, None], onward].set(moves)
 
     def remove(reduced: Array, n: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -89,7 +90,7 @@ def _start_laws(logits: Array, rules: Array, given: Array) -> Array:
     states, regimes = logits.shape[:2]
 
     def law(moves: Array, rule: Array, given: Array) -> Array:
-        onward = (rule * regimes + jnp.arange(regimes)) % states
+        onward = successor(rule, regimes, states) + jnp.arange(regimes)
         stepped = jnp.full(states, -jnp.inf).at[onward].set(moves[jnp.maximum(rule, 0)])
         return jnp.select([rule == GIVEN, rule == STATIONARY], [given, _stationary(moves)], stepped)
 
@@ -108,7 +109,7 @@ def _forward(op: Forward, **_: Any) -> Callable:
 
 
 @jax_funcify.register(Backward)
-def _backward(op: Backward, **_: Any) -> Callable:
+def _backward(op: Backward | BackwardPullback, **_: Any) -> Callable:
     def backward(
         emission: Array, transition: Array, initial: Array, starts: Array, *rest: Array
     ) -> tuple:
@@ -118,15 +119,39 @@ def _backward(op: Backward, **_: Any) -> Callable:
     return backward
 
 
+def _direction(rates: tuple[Array, ...], log_weights: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(jnp.where(x == -jnp.inf, 0.0, v) for v, x in zip(rates, log_weights, strict=True))
+
+
+@jax_funcify.register(BackwardPullback)
+def _backward_pullback(op: BackwardPullback, **_: Any) -> Callable:
+    def pullback(*inputs: Array) -> tuple:
+        def backward(emission: Array, transition: Array, initial: Array, d_terms: Array) -> tuple:
+            return _backward(op)(emission, transition, initial, inputs[3], d_terms)
+
+        return jax.vjp(backward, *inputs[:3], inputs[7])[1](_direction(inputs[-3:], inputs[:3]))
+
+    return pullback
+
+
 @jax_funcify.register(StartLaws)
 def _laws(op: StartLaws, **_: Any) -> Callable:
     return _start_laws
 
 
 @jax_funcify.register(StartLawsPullback)
-def _laws_pullback(op: StartLawsPullback, **_: Any) -> Callable:
+def _laws_pullback(op: StartLawsPullback | StartLawsSecondPullback, **_: Any) -> Callable:
     def pullback(logits: Array, rules: Array, laws: Array, d_laws: Array) -> tuple:
         # Where a law was given, it differs from its logits by a constant, so it serves as them.
         return jax.vjp(lambda x, given: _start_laws(x, rules, given), logits, laws)[1](d_laws)
+
+    return pullback
+
+
+@jax_funcify.register(StartLawsSecondPullback)
+def _laws_second_pullback(op: StartLawsSecondPullback, **_: Any) -> Callable:
+    def pullback(logits: Array, rules: Array, laws: Array, d_laws: Array, *rates: Array) -> tuple:
+        first = jax.vjp(lambda x, *rest: _laws_pullback(op)(x, rules, *rest), logits, laws, d_laws)
+        return first[1](_direction(rates, (logits, laws)))
 
     return pullback

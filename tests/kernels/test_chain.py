@@ -93,6 +93,44 @@ def test_gradients_of_weighted_terms_match_enumeration(shape, normalise):
             assert_allclose(found, wanted, atol=1e-9)
 
 
+@pytest.mark.parametrize("normalise", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_hessian_products_of_weighted_terms_match_enumeration(shape, normalise):
+    rng = np.random.default_rng(0)
+    for chain, sequences in random_chains(*shape, normalise):
+        d_terms = rng.normal(size=len(chain.terms()))
+        inputs = chain.log_emission, chain.log_transition, chain.log_initial
+        directions = [rng.normal(size=(2, *array.shape)) for array in inputs]
+        rates = [v[1].copy() for v in directions]
+        v_terms, _, pull = chain.tangents().push(*directions)
+        found = pull(chain.gradients(d_terms)[0])
+
+        chances = [np.exp(log_softmax(logits, axis=1)) for logits in inputs[1:]]
+        for index, chance in enumerate(chances if normalise else [], start=1):
+            rates[index] -= (chance * rates[index]).sum(axis=1, keepdims=True)
+        h_emission = np.zeros(chain.log_emission.shape)
+        h_moves = np.zeros((*chain.log_transition.shape[:2], len(d_terms)))
+        for (rows, arguments), v_law in zip(sequences, rates[2], strict=True):
+            own = rates[0][:, rows], rates[1][..., rows] if shape[2] else rates[1], v_law
+            for steps, weight in enumerate(-np.diff(d_terms[rows], append=0), start=1):
+                both = *prefix(arguments, steps), *prefix(own, steps)
+                rate, by_state, by_move = enumeration.hessian_product(*both)
+                assert_allclose(v_terms[1, rows][:steps].sum(), rate, atol=1e-9)
+                h_emission[:, rows][:, :steps] += weight * by_state
+                h_moves[..., rows][..., :steps] += weight * by_move
+        expected = [h_emission, h_moves if shape[2] else h_moves.sum(axis=2)]
+        expected.append(h_emission[:, chain.starts].T)
+        if normalise:
+            # The softmax has a curvature of its own, in proportion to the gradient of its logs.
+            logs = (log_softmax(logits, axis=1) for logits in inputs[1:])
+            gradients = Chain(inputs[0], *logs, chain.starts).gradients(d_terms)
+            for index, chance in enumerate(chances, start=1):
+                total, weight = (x[index].sum(axis=1, keepdims=True) for x in (expected, gradients))
+                expected[index] = expected[index] - chance * (total + weight * rates[index])
+        for products, wanted in zip(found, expected, strict=True):
+            assert_allclose(products[1], wanted, atol=1e-9)
+
+
 @pytest.mark.parametrize("spread", [1, 50, 800])
 def test_long_series_equals_the_log_space_recursion(spread):
     rng = np.random.default_rng(spread)
@@ -108,6 +146,16 @@ def test_long_series_equals_the_log_space_recursion(spread):
     assert_allclose(np.cumsum(chain.terms()), totals, rtol=1e-12)
     assert_allclose(chain.smoothed().sum(axis=0), 1, rtol=1e-12)
     assert all(np.isfinite(gradient).all() for gradient in chain.gradients())
+
+    inputs = emission, logits, np.zeros((1, 2))
+    rates = [rng.normal(size=array.shape) for array in inputs]
+    up, down = (
+        Chain(*(x + step * v for x, v in zip(inputs, rates, strict=True)), [0], True).gradients()
+        for step in (1e-5, -1e-5)
+    )
+    found = chain.tangents().push(*(v[None] for v in rates))[2](chain.smoothed())
+    for products, above, below in zip(found, up, down, strict=True):
+        assert_allclose(products[0], (above - below) / 2e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("extreme", [False, True])

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import log_softmax, softmax
 
 from pymc_nhms.kernels.first_state import GIVEN, STATIONARY, start_laws, start_laws_pullback
+from pymc_nhms.kernels.first_state_tangents import push_start_laws
 
 RULES = np.array([STATIONARY, STATIONARY, GIVEN, 1, 1, STATIONARY])
 
@@ -51,3 +52,30 @@ def test_gradient_matches_differences(shape, spread):
         up, down = (laws_of(logits + s * u, RULES, given + s * v)[possible] for s in (1, -1))
         slope = (d_logits * u).sum() + (d_given * v).sum()
         assert_allclose(slope, d_laws[possible] @ (up - down) / 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("spread", [1, 300])
+@pytest.mark.parametrize("closed", [[], [0], [2, 3]], ids=str)
+@pytest.mark.parametrize("shape", [(4, 4), (4, 4, 6), (8, 2, 6)])
+def test_second_derivatives_match_differences(shape, closed, spread):
+    rng = np.random.default_rng(spread)
+    logits, given = spread * rng.normal(size=shape), rng.normal(size=(6, shape[0]))
+    logits[0, 1] = given[2, 0] = -np.inf
+    for state in closed:
+        logits[state, [j for j in range(shape[1]) if j % 4 not in closed][: shape[1] - 1]] = -np.inf
+    possible = np.isfinite(laws_of(logits, RULES, given))
+    u, v = rng.normal(size=(3, *shape)), rng.normal(size=(3, *given.shape))
+    d_laws, h_laws = rng.normal(size=given.shape) * possible, rng.normal(size=v.shape) * possible
+    columns = np.atleast_3d(logits)
+    v_laws, pull = push_start_laws(columns, RULES, given, u.reshape(3, *columns.shape), v)
+
+    def results(n, step):
+        moved = logits + step * u[n]
+        laws = laws_of(moved, RULES, given + step * v[n])
+        cotangent, gradients = d_laws + step * h_laws[n], (np.zeros(shape), np.empty_like(given))
+        start_laws_pullback(moved, np.arange(6), RULES, laws, cotangent, *gradients)
+        return np.where(possible, laws, 0.0), *gradients
+
+    for n, found in enumerate(zip(v_laws * possible, *pull(d_laws, h_laws), strict=True)):
+        for exact, up, down in zip(found, results(n, 1e-5), results(n, -1e-5), strict=True):
+            assert_allclose(exact.reshape(up.shape), (up - down) / 2e-5, atol=1e-7)
