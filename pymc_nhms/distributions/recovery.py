@@ -72,7 +72,7 @@ def recover_regimes(
 def _between_chains(name: str, model: pm.Model) -> np.ndarray | None:
     """Mark the rows (T,) that are no step of a chain."""
     variable = model[name]
-    if not isinstance(op := variable.owner.op, SwitchingRV):
+    if not isinstance(op := variable.owner.op, SwitchingRV) or op.process is None:
         return None
     inputs, value = op.process.unpack(variable.owner.inputs), model.rvs_to_values[variable]
     rows = plan_rows(op.process.step(inputs), inputs, value, op.process.may_restart)

@@ -77,6 +77,8 @@ class MarkovSwitching(_Switching):
     ...     nhms.MarkovSwitching("y", step, presample=y[:1], observed=y[1:])
     """
 
+    rv_type = SwitchingRV
+
     @classmethod
     def dist(
         cls, step: Callable, *, presample: Any = None, covariates: Any = None, **kwargs: Any

@@ -20,7 +20,10 @@ NO_BATCHES = "a switching distribution is one series; stack several, and label t
 
 
 class SwitchingRV(SymbolicRandomVariable):
-    """A series of shape (T, *event) from a ``Process``, with the regime summed out."""
+    """A series of shape (T, *event) from a ``Process``, with the regime summed out.
+
+    The variable of a formula model has no process.
+    """
 
     def __init__(self, *args: Any, process: Process, title: str, **kwargs: Any) -> None:
         self.process = process

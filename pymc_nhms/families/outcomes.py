@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.components.component import Context
-from pymc_nhms.data.formulas import parse_formula, quote
+from pymc_nhms.data.formulas import Labels, parse_formula, quote
 from pymc_nhms.data.tables import Column, Table
 from pymc_nhms.data.tables.columns import text_for_numbers
 from pymc_nhms.families.density import Predictors, Terms, summed
@@ -163,6 +163,8 @@ class Categorical(Family):
         return np.array(codes)
 
     def as_column(self, values: np.ndarray, fitted: Column) -> Column:
+        if isinstance(values, TensorVariable):
+            return Labels(values, self.levels).as_column()
         codes = np.nan_to_num(values, nan=-1).astype(int)
         labels = pd.Categorical.from_codes(codes, self.levels)
         return np.asarray(labels, float) if self.levels.dtype.kind in "iuf" else labels

@@ -49,7 +49,7 @@ class Hidden:
         self.responses = math.prod(n or 1 for n in current_shape(variable)[1:])
         self.data = None if data is None else data.reshape(len(data), -1).T.astype(float)
         self._by_entry, self.is_amount = None, False
-        if isinstance(op := variable.owner.op, SwitchingRV):
+        if isinstance(op := variable.owner.op, SwitchingRV) and op.process is not None:
             variable = op.process.graph.outputs[0]
             self.is_amount = support_of(variable) in (POSITIVE, NON_NEGATIVE)
             if variable.ndim - op.process.timed_emission - variable.owner.op.ndim_supp > 1:

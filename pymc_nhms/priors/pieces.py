@@ -27,8 +27,10 @@ STANDARD_NORMAL = Law("Normal", {"mu": np.array(0.0), "sigma": np.array(1.0)})
 FORWARD = {"identity": pt.as_tensor, "log": pt.log, "logit": lambda p: pt.log(p) - pt.log1p(-p)}
 
 
-def data(array: np.ndarray, static: int | None = None) -> TensorVariable:
+def data(array: np.ndarray | TensorVariable, static: int | None = None) -> TensorVariable:
     """Return a shared variable, with the lengths of its first ``static`` axes in its type."""
+    if isinstance(array, TensorVariable):
+        return array
     shape = array.shape[:static] + (None,) * (array.ndim - len(array.shape[:static]))
     return pytensor.shared(np.array(array, order="C"), borrow=True, shape=shape)
 

@@ -10,14 +10,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
-from pytensor.compile import SharedVariable
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 
-from pymc_nhms.components.compilation import interpreted, nopython
+from pymc_nhms.components.compilation import nopython
 from pymc_nhms.estimation.posterior_mode import laplace_axes
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.priors import Prior
@@ -25,7 +21,7 @@ from pymc_nhms.priors.pieces import data
 from pymc_nhms.sampling.effect_coordinates import Conditional, approximate_effects, effect_places
 from pymc_nhms.sampling.space import Space
 from pymc_nhms.specification.problem import Problem
-from pymc_nhms.to_pymc.loglik_graph import one_step_terms
+from pymc_nhms.to_pymc.loglik_graph import one_step_terms, with_data_computed
 
 # Every sampler starts its chains uniformly within one unit of zero: here, this many deviations.
 DISPERSION = 2.0
@@ -120,28 +116,4 @@ class Target:
         moving = [*(own.block for own in self.prior.blocks), *(e.values for e in effects)]
         parts = {block.name: coefs[effects.layout.spans[block.name]] for block in moving}
         total = density + one_step_terms(self.problem, effects, parts).sum()
-        return _with_data_computed(total, vector)
-
-
-def _with_data_computed(total: TensorVariable, vector: TensorVariable) -> TensorVariable:
-    """Compute now the arrays that need only the data, such as log(y), rather than at every step."""
-    moving, from_data = {vector}, set()
-    found: dict[TensorVariable, TensorVariable] = {}
-    for node in toposort([total], blockers=[vector]):
-        if moving.intersection(node.inputs):
-            moving.update(node.outputs)
-            found |= {v: v for v in node.inputs if v in from_data and _is_array_of_floats(v)}
-        elif any(v in from_data or isinstance(v, SharedVariable) for v in node.inputs):
-            from_data.update(node.outputs)
-    if not found:
-        return total
-    arrays = interpreted([], list(found))()
-    shared = [
-        pytensor.shared(np.array(array, order="C"), shape=like.type.shape)
-        for array, like in zip(arrays, found, strict=True)
-    ]
-    return graph_replace(total, dict(zip(found, shared, strict=True)))
-
-
-def _is_array_of_floats(variable: TensorVariable) -> bool:
-    return getattr(variable, "dtype", None) == "float64" and variable.ndim > 0
+        return with_data_computed(total, [vector])

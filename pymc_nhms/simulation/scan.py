@@ -1,6 +1,5 @@
 """The compiled route for long series with feedback: one PyTensor scan along each chain."""
 
-import ast
 from collections.abc import Iterator
 from functools import partial
 
@@ -16,7 +15,6 @@ from pymc_nhms.chain.state_space import row_of
 from pymc_nhms.components.compilation import announcing_compilation, without_checks
 from pymc_nhms.components.numpy_functions import cached_function
 from pymc_nhms.data.formulas import Design
-from pymc_nhms.data.formulas.expressions import function_name
 from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.simulation.predictors import Predictors
 
@@ -24,22 +22,17 @@ from pymc_nhms.simulation.predictors import Predictors
 # The choice rests on sizes, never on what is compiled already, so that a seed means one thing.
 SHORTEST_CHAIN = 50_000
 MOST_SERIES = 16
-_BASES = {"bs", "cc", "cr", "poly", "C"}
 
 
 def is_worth_compiling(predictors: Predictors) -> bool:
-    """Tell whether the chains are long and few, and feed back only through arithmetic."""
+    """Tell whether the chains are long and few, and feed back together with no column of labels."""
     steps, table = predictors.problem.steps, predictors.problem.table
     longest = steps.lengths.max()
     if longest < SHORTEST_CHAIN or predictors.draws * len(steps) > MOST_SERIES * longest:
         return False
-    encoders = [encoder for fed in predictors.fed.values() for encoder in fed]
-    trees = [f.tree for d, fed in predictors.fed.items() for f, e in d.encoders.items() if e in fed]
-    return (
-        bool(steps.ready[:, steps.shown].all())
-        and all(encoder.levels is None for encoder in encoders)
-        and all(isinstance(table.columns[n], np.ndarray) for e in encoders for n, _ in e.inputs)
-        and not any(function_name(node) in _BASES for tree in trees for node in ast.walk(tree))
+    names = {name for fed in predictors.fed.values() for e in fed for name, _ in e.inputs}
+    return bool(steps.ready[:, steps.shown].all()) and all(
+        isinstance(table.columns[name], np.ndarray) for name in names - predictors.history.keys()
     )
 
 
@@ -130,14 +123,17 @@ def _step(
     spec, names = predictors.problem.spec, list(predictors.history)
 
     def source(design: Design, name: str, lag: int) -> TensorVariable:
-        return past[lag - 1, names.index(name)] if name in names else row[design, name, lag]
+        if name not in names:
+            return row[design, name, lag]
+        fitted = predictors.problem.table.columns[name]
+        return predictors.families[name].as_column(past[lag - 1, names.index(name)], fitted)
 
     def predictor(block: Block) -> TensorVariable:
         design = block.design
         if design is None or design.is_constant:
             return coefs[block.name]
-        columns = design.columns(partial(source, design), pt, only=predictors.fed[design])
-        terms = pt.stack([pt.as_tensor(c, dtype="float64") for c in columns]) * row.get(design, 1)
+        terms = design.evaluate(partial(source, design), 1, predictors.fed[design]).ravel()
+        terms = terms * row.get(design, 1)
         return (coefs[block.name] * terms).sum(axis=2, keepdims=True)
 
     logits = spec.transition.component.graph([predictor(b) for b in spec.transition.blocks])

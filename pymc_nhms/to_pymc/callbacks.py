@@ -77,7 +77,8 @@ class Simulate(Callback):
         self.shape = len(problem.steps), len(problem.spec.needs.responses)
 
     def make_node(self, seed: TensorVariable, coefs: TensorVariable) -> Apply:
-        return Apply(self, [seed, coefs], [pt.tensor(dtype="float64", shape=self.shape)])
+        # With the length in the type, pm.observe would refuse another before we could say why.
+        return Apply(self, [seed, coefs], [pt.tensor(dtype="float64", shape=(None, self.shape[1]))])
 
     def infer_shape(self, node: Apply, shapes: list) -> list:
         return [self.shape]

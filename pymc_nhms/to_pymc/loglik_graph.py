@@ -3,14 +3,19 @@
 The data are shared variables of unknown length, so a graph is compiled once for all data sets.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.shape import Shape
 
 from pymc_nhms.chain.state_space import row_of
-from pymc_nhms.components.compilation import without_checks
+from pymc_nhms.components.compilation import interpreted, without_checks
 from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.likelihood.holes import across_graph
 from pymc_nhms.likelihood.presample import conditioned_chains, presample_parts
@@ -27,28 +32,23 @@ def observations(problem: Problem) -> np.ndarray:
 
 
 def one_step_terms(
-    problem: Problem,
-    effects: Effects,
-    coefs: Mapping[str, TensorVariable],
-    value: TensorVariable | None = None,
+    problem: Problem, effects: Effects, coefs: Mapping[str, TensorVariable]
 ) -> TensorVariable:
     """Return log p(step | earlier steps) (T,), from the flat coefficients of blocks by name.
 
-    Blocks that ``coefs`` lacks are fixed. ``value`` stands in for :func:`observations`.
+    Blocks that ``coefs`` lacks are fixed. The problem's responses and designs may be graphs.
     """
     spec = problem.spec
 
     def predictor(block: Block) -> TensorVariable:
         return _predictor(problem, effects, block, coefs)
 
-    densities, first = [], 0
+    densities = []
     for part, (y, observed) in zip(spec.emissions, problem.responses, strict=True):
-        family, count = part.component.suited_to(y, observed), y.shape[1]
-        y, observed = data(y, 2), data(observed, 2)
-        if value is not None:
-            y = pt.where(observed, value.T[None, first : first + count], y)
-        densities.append(without_checks(family.graph([*map(predictor, part.blocks)], y, observed)))
-        first += count
+        family, predictors = problem.suited[part].component, [*map(predictor, part.blocks)]
+        density = without_checks(family.graph(predictors, data(y, 2), data(observed, 2)))
+        is_known = isinstance(y, np.ndarray)
+        densities.append(with_data_computed(density, predictors) if is_known else density)
     rows = [spec.rows(part.component) for part in spec.emissions]
     if problem.evidence is not None:
         densities, rows = [*densities, data(problem.evidence, 1)], [*rows, spec.regimes]
@@ -79,6 +79,26 @@ def one_step_terms(
     if len(conditioned_chains(problem)[0]):
         emission = _with_presamples(problem, predictor, emission, logits, laws)
     return chain_loglik(emission, logits, laws, starts, normalise=True)
+
+
+def with_data_computed(graph: TensorVariable, inputs: Sequence[TensorVariable]) -> TensorVariable:
+    """Compute now the arrays that need only the data, such as log(y), rather than at every call."""
+    moving, from_data = set(inputs), set[TensorVariable]()
+    found: dict[TensorVariable, TensorVariable] = {}
+    for node in toposort([graph], blockers=inputs):
+        if moving.intersection(node.inputs):
+            moving.update(node.outputs)
+            found |= {v: v for v in node.inputs if v in from_data and v.ndim}
+        elif any(v in from_data or isinstance(v, SharedVariable) for v in node.inputs):
+            from_data.update([] if isinstance(node.op, Shape) else node.outputs)
+    if not found:
+        return graph
+    arrays = interpreted([], list(found))()
+    shared = [
+        pytensor.shared(np.array(array, order="C"), shape=like.type.shape)
+        for array, like in zip(arrays, found, strict=True)
+    ]
+    return graph_replace(graph, dict(zip(found, shared, strict=True)))
 
 
 def _with_presamples(
@@ -112,7 +132,7 @@ def _predictor(
     if block.is_constant:
         result = coefs[block.name].reshape((rows, width, 1))
     else:
-        result = coefs[block.name].reshape((rows * width, terms)) @ data(np.asarray(matrix), 1)
+        result = coefs[block.name].reshape((rows * width, terms)) @ data(matrix, 1)
         result = result[:, None] if width == 1 else result.reshape((rows, width, result.shape[1]))
     for effect in effects:
         if effect.block is block:

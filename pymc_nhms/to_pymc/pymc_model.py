@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.tensor import TensorVariable
 
 from pymc_nhms.parameters.blocks import plain_name
 from pymc_nhms.priors import Prior
-from pymc_nhms.priors.pieces import data, held
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.to_pymc import parameter_variables
-from pymc_nhms.to_pymc.callbacks import Simulate
-from pymc_nhms.to_pymc.loglik_graph import observations, one_step_terms
+from pymc_nhms.to_pymc.formula_rv import FormulaRV
+from pymc_nhms.to_pymc.loglik_graph import observations
 
 _TAKEN = {"chain", "draw", "sample", "time", "step", "sequence", "regime", "to_regime"}
 
@@ -50,38 +48,12 @@ def to_pymc(problem: Problem, prior: Prior) -> pm.Model:
     effects, steps = prior.effects, observed_coords(problem)
     blocks = [*(own.block for own in prior.blocks), *(effect.values for effect in effects)]
     coords = {dim: list(labels) for block in blocks for dim, labels in block.coords.items()}
-    simulate, is_single = Simulate(problem, effects), len(steps) == 1
-
-    def flat(parameters: tuple[TensorVariable, ...]) -> dict[str, TensorVariable]:
-        return {
-            block.name: parameter_variables.coefficients(block, value)
-            if block.is_free
-            else value.ravel()
-            for block, value in zip(blocks, parameters, strict=True)
-        }
-
-    def logp(value: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
-        value = value[:, None] if is_single else value
-        return one_step_terms(problem, effects, flat(parameters), value)
-
-    def dist(*arguments: TensorVariable) -> TensorVariable:
-        free = flat(arguments[:-1])
-        coefs = pt.concatenate([free.get(block.name, held(block)) for block in effects.blocks])
-        path = simulate(pm.Uniform.dist(0, 2.0**53), coefs)
-        return parameter_variables.with_constants(path[:, 0] if is_single else path)
-
     with pm.Model(coords=coords | steps, model=None) as model:
         parameters = [parameter_variables.parameter_variable(own) for own in prior.blocks]
         parameters += [parameter_variables.effect_variable(e, model[e.sd.label]) for e in effects]
+        rv = FormulaRV(problem, prior, parameters)(*parameters, pt.random.shared_rng(seed=None))
         y = observations(problem)
-        pm.CustomDist(
-            observed_name(problem),
-            *parameters,
-            dist=dist,
-            logp=logp,
-            signature=parameter_variables.signature(tuple(parameters), len(steps)),
-            class_name="MarkovSwitching",
-            observed=data(y[:, 0] if is_single else y, 0),
-            dims=tuple(steps),
-        )
+        # As a tensor, its gaps reach the likelihood; as an array, PyMC would impute them.
+        y = pt.as_tensor(y if rv.ndim == 2 else y[:, 0])
+        model.register_rv(rv, observed_name(problem), observed=y, dims=tuple(steps))
     return model

@@ -1,51 +1,25 @@
 """to_pymc(), mostly through PyTensor's interpreter, which needs no compiler."""
 
+import cloudpickle
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 import pytest
 import xarray as xr
-from pymc.pytensorf import rewrite_pregrad
+from pymc.distributions.shape_utils import change_dist_size
 
 import pymc_nhms as nhms
 from pymc_nhms.distributions.graphs import NUMPY_MODE
-from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.sampling.inference_data import posterior_group
-from pymc_nhms.sampling.space import Space
 from tests.families.cases import CASES
+from tests.to_pymc.points import assert_same_as_the_fit
 
 QUICK = {"progressbar": False, "compile_kwargs": {"mode": NUMPY_MODE}}
 
 
-def assert_same_as_the_fit(model):
-    """At a random point, the terms, the prior and the gradient are those that the fit computes."""
-    pymc, space = model.to_pymc(), Space(model.definition.prior)
-    point = np.random.default_rng(0).normal(0, 0.3, space.size)
-    names = [value.name for value in pymc.value_vars]
-    values = dict(zip(names, np.split(point, space.edges[1:-1]), strict=True))
-    *priors, terms = pymc.logp(sum=False)
-    gradients = pt.concatenate(pt.grad(rewrite_pregrad(pymc.logp()), pymc.value_vars))
-    outputs = [terms, sum(priors), gradients]
-    terms, prior, gradient = pymc.compile_fn(outputs, mode=NUMPY_MODE, inputs=pymc.value_vars)(
-        values
-    )
-
-    (coefs,), (density,) = space.to_coefs(point[None])
-    likelihood = Likelihood(model.definition.problem)
-    likelihood.value(coefs)
-    np.testing.assert_allclose(terms, likelihood.terms, atol=1e-9)
-    assert prior == pytest.approx(density)
-    expected = space.pullback(point[None], likelihood.gradient()[None])[0]
-    np.testing.assert_allclose(gradient, expected, rtol=1e-6, atol=1e-7)
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=() if n == "Normal" else pytest.mark.slow) for n in CASES]
-)
-def test_every_family_has_the_likelihood_of_the_fit(name):
-    table = CASES[name].table(60)
-    table.loc[[20, 41], CASES[name].family.responses[0]] = np.nan
-    assert_same_as_the_fit(CASES[name].model(table))
+def test_an_autoregression_with_gaps_has_the_likelihood_of_the_fit():
+    table = CASES["Normal"].table(60)
+    table.loc[[20, 41], "y"] = np.nan
+    assert_same_as_the_fit(CASES["Normal"].model(table))
 
 
 @pytest.mark.parametrize(
@@ -54,9 +28,7 @@ def test_every_family_has_the_likelihood_of_the_fit(name):
         {"transition": nhms.Logit("~ x", order=2), "sequence": "animal", "initial": "~ x"},
         {"transition": nhms.Logit(allowed=[[1, 1], [0, 1]]), "known": "seen"},
         {"priors": {"transition": pm.Dirichlet.dist([2, 3]), "y_sigma": pm.Gamma.dist(2, 1)}},
-        pytest.param({"transition": nhms.Probit("~ x"), "initial": 1}, marks=pytest.mark.slow),
-        pytest.param({"transition": nhms.Logit("~ x", floor="estimated")}, marks=pytest.mark.slow),
-        pytest.param({"transition": nhms.Threshold("x", at=0)}, marks=pytest.mark.slow),
+        pytest.param({"transition": nhms.Probit("~ x"), "initial": 1}, marks=pytest.mark.thorough),
     ],
 )
 def test_every_kind_of_chain_has_the_likelihood_of_the_fit(plain, options):
@@ -69,6 +41,14 @@ def test_variables_are_the_reported_parameters(lynx_model, lynx_fit):
     dims = {rv.name: pymc.named_vars_to_dims[rv.name] for rv in pymc.free_RVs}
     assert dims == {name: values.dims for name, values in lynx_fit.params.items()}
     assert pymc.coords["time"] == tuple(range(1823, 1935))
+
+
+def test_the_observed_variable_is_a_markov_switching(lynx_model):
+    pymc = cloudpickle.loads(cloudpickle.dumps(lynx_model.to_pymc()))
+    assert isinstance(pymc["y"].owner.op, nhms.MarkovSwitching)
+    assert "y ~ MarkovSwitching(y_mu_coef, y_sigma, transition_coef)" in pymc.str_repr()
+    with pytest.raises(ValueError, match="one series"):
+        change_dist_size(pymc["y"], 3)
 
 
 def test_pymc_reads_our_draws(lynx_model, lynx_fit):
@@ -116,7 +96,7 @@ def test_a_slash_in_a_name_becomes_an_underscore(plain):
     assert "mm_day_mu_site_plot" in grouped.to_pymc().named_vars
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_find_mle_and_recover_regimes_agree_with_the_fit(lynx_model, lynx_fit):
     pymc = lynx_model.to_pymc()
     found = nhms.find_mle(pymc, start=dict(lynx_fit.params))

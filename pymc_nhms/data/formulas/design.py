@@ -4,12 +4,13 @@ import copy
 import itertools
 import math
 from collections.abc import Collection, Sequence
-from functools import cached_property
-from types import ModuleType
+from functools import cached_property, partial
 
 import formulaic
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
 from pymc_nhms.data.formulas.encoder import Encoder
 from pymc_nhms.data.formulas.expressions import Source
@@ -102,13 +103,9 @@ class Design:
             for product in coded.scoped_terms
         ]
 
-    def columns(
-        self, source: Source, xp: ModuleType = np, only: Collection[Encoder] | None = None
-    ) -> list:
+    def _columns(self, source: Source, only: Collection[Encoder] | None) -> list:
         """Return each column's values. The intercept, and factors not in ``only``, are 1.0."""
-        values = {
-            e: e.value(source, xp) for e in (self.encoders.values() if only is None else only)
-        }
+        values = {e: e.value(source) for e in (self.encoders.values() if only is None else only)}
 
         def of(encoder: Encoder, reduced: bool) -> Sequence:
             if encoder in values:
@@ -123,26 +120,28 @@ class Design:
 
     def evaluate(
         self, source: Source, size: int, only: Collection[Encoder] | None = None
-    ) -> np.ndarray:
-        """Return the matrix (columns, ``size``) on the rows that ``source`` reads."""
+    ) -> np.ndarray | TensorVariable:
+        """Return the matrix (columns, ``size``) on the rows that ``source`` reads.
+
+        If that gives graphs, so does this. From scalars, the graph is a vector.
+        """
         check_array(f"The columns of {self.formula.text!r}", len(self.names), size)
-        matrix = np.empty((len(self.names), size))
         with np.errstate(all="ignore"):
-            for row, column in zip(matrix, self.columns(source, only=only), strict=True):
-                row[:] = column
+            columns = self._columns(source, only)
+        if any(isinstance(column, TensorVariable) for column in columns):
+            return pt.stack(pt.broadcast_arrays(*(pt.cast(c, "float64") for c in columns)))
+        matrix = np.empty((len(self.names), size))
+        for row, column in zip(matrix, columns, strict=True):
+            row[:] = column
         return matrix
 
     def matrix(self, table: Table, rows: np.ndarray) -> np.ndarray:
         """Return the matrix (columns, rows) on ``rows`` that have all of the inputs."""
-        matrix = self.evaluate(_source(table, rows), len(rows))
-        if not np.isfinite(matrix).all():
+        matrix = self.evaluate(partial(table.lagged, rows=rows), len(rows))
+        if isinstance(matrix, np.ndarray) and not np.isfinite(matrix).all():
             column, row = np.argwhere(~np.isfinite(matrix))[0]
             raise ValueError(
                 f"The term {self.names[column]} is {matrix[column, row]} at "
                 f"{table.describe_row(rows[row])}. Change the transform, or make the value NaN."
             )
         return matrix
-
-
-def _source(table: Table, rows: np.ndarray) -> Source:
-    return lambda name, lag: table.lagged(name, lag, rows)

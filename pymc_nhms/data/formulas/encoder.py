@@ -4,11 +4,13 @@ import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import TensorVariable
 
 from pymc_nhms.data.formulas.expressions import (
     FITTED,
@@ -21,6 +23,7 @@ from pymc_nhms.data.formulas.expressions import (
     options_of,
 )
 from pymc_nhms.data.formulas.parsing import Factor, parse_expression, unparse
+from pymc_nhms.data.formulas.term_graphs import Labels, level_codes
 from pymc_nhms.data.formulas.transform_defaults import written_out
 from pymc_nhms.data.tables import Table
 from pymc_nhms.data.tables.columns import looks_numeric, text_for_numbers
@@ -53,7 +56,8 @@ class Encoder:
         declared = declared_factor(tree)
         if declared is not None or isinstance(value, pd.Categorical):
             self._fit_levels(value, declared)
-        self._width = len(value) if np.ndim(value) == 2 else 1
+        self._is_basis = np.ndim(value) == 2
+        self._width = len(value) if self._is_basis else 1
         self.spans_intercept = self.levels is not None or (
             self._width > 1 and np.allclose(value.sum(axis=0), 1)
         )
@@ -110,10 +114,10 @@ class Encoder:
             names = [pattern.format(name=self.text, field=field) for field in coding.columns]
             self._codings[reduced] = names, coding.to_numpy(float).T
 
-    def value(self, source: Source, xp: ModuleType = np) -> Any:
+    def value(self, source: Source) -> Any:
         """Evaluate the factor. What is not finite is reported by :meth:`Design.matrix`."""
         with self._explained():
-            return self._expression.evaluate(source, xp)
+            return self._expression.evaluate(source)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -134,15 +138,24 @@ class Encoder:
     def columns(self, value: Any, reduced: bool) -> Sequence:
         """Return the columns that :meth:`names` names."""
         if self.levels is None:
-            return value[int(reduced) :] if value.ndim == 2 else [value]
+            return [value[n] for n in range(reduced, self._width)] if self._is_basis else [value]
+        coding = self._codings[reduced][1]
+        if isinstance(value, Labels | TensorVariable):
+            codes = level_codes(value, self.levels)
+            codes = CheckAndRaise(ValueError, self._unseen("a level"))(codes, pt.all(codes >= 0))
+            return [pt.as_tensor(row)[codes] for row in coding]
         codes = self.levels.get_indexer(value)
         if (codes < 0).any():
-            raise ValueError(
-                f"{self.text} has the level {value[codes.argmin()]!r}, which the model has not "
-                f"seen. Its levels are {list(self.levels[:12])}. Correct the label, or build the "
-                "model with every label in levels=, as in C(g, levels=[...])."
-            )
-        return self._codings[reduced][1][:, codes]
+            raise ValueError(self._unseen(f"the level {value[codes.argmin()]!r}"))
+        return coding[:, codes]
+
+    def _unseen(self, level: str) -> str:
+        assert self.levels is not None
+        return (
+            f"{self.text} has {level}, which the model has not seen. Its levels are "
+            f"{list(self.levels[:12])}. Correct the label, or build the model with every label in "
+            "levels=, as in C(g, levels=[...])."
+        )
 
 
 def _everywhere(table: Table, tree: ast.expr) -> np.ndarray:

@@ -5,20 +5,22 @@ import inspect
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 from formulaic import transforms
 from formulaic.transforms.contrasts import ContrastsRegistry
+from pytensor.tensor import TensorVariable
 
 from pymc_nhms.data.formulas import mistakes
+from pymc_nhms.data.formulas.term_graphs import Labels, polynomials, splines
 from pymc_nhms.data.tables.columns import text_for_numbers
 from pymc_nhms.limits import MAX_DEGREE, MAX_ROWS, MAX_TERMS, check_array
 
 type Source = Callable[[str, int], Any]
-"""From a column's name and a lag to its values on the rows of interest."""
+"""From a column's name and a lag to its values on the rows of interest: arrays, or graphs."""
 
 ELEMENTWISE = {"abs", "cos", "exp", "log", "log10", "log1p", "log2", "sign", "sin", "sqrt", "tanh"}
 PAIRWISE = {"maximum", "minimum"}
@@ -147,13 +149,13 @@ class Expression:
     tree: ast.expr
     states: dict[tuple[int, int], dict] = field(default_factory=dict)
 
-    def evaluate(self, source: Source, xp: ModuleType = np) -> Any:
-        """Return numbers (n,), a basis (columns, n) or labels. ``xp`` is NumPy or its like."""
-        return self._value(self.tree, 0, source, xp)
+    def evaluate(self, source: Source) -> Any:
+        """Return numbers (n,), a basis (columns, n) or labels: a graph, if it reads one."""
+        return self._value(self.tree, 0, source)
 
-    def _value(self, node: ast.expr, lag: int, source: Source, xp: ModuleType) -> Any:
+    def _value(self, node: ast.expr, lag: int, source: Source) -> Any:
         def number(operand: ast.expr) -> Any:
-            value = self._value(operand, lag, source, xp)
+            value = self._value(operand, lag, source)
             if isinstance(value, pd.Categorical):
                 raise text_for_numbers(min(inputs_of(operand))[0], value)
             if isinstance(value, str):
@@ -172,23 +174,32 @@ class Expression:
             case ast.BinOp(left, op, right):
                 return _OPERATORS[type(op)](number(left), number(right))
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [ast.Constant(str() as text)]):
-                equal = np.asarray(self._value(left, lag, source, xp), object) == text
-                return 1.0 * (equal == isinstance(op, ast.Eq))
+                return _compare_text(self._value(left, lag, source), text, isinstance(op, ast.Eq))
             case ast.Compare(left, [op], [right]):
-                compare = getattr(xp, _COMPARISONS[type(op)])
-                return compare(number(left), number(right)).astype("float64")
+                return _call(_COMPARISONS[type(op)], number(left), number(right)).astype("float64")
             case ast.Call(_, [first, *others]):
                 name = str(function_name(node))
                 if name in {"lag", "C"}:
                     earlier = lag + (lag_of(node) if name == "lag" else 0)
-                    return self._value(first, earlier, source, xp)
+                    return self._value(first, earlier, source)
                 if name in IDENTITIES:
                     return number(first)
                 if name in FITTED:
                     state = self.states.setdefault((node.col_offset, lag), {})
                     return _transform(name, number(first), *options_of(node), state)
-                return getattr(xp, name)(number(first), *map(number, others))
+                return _call(name, number(first), *map(number, others))
         return np.float64(np.pi)
+
+
+def _call(name: str, *operands: Any) -> Any:
+    is_graph = any(isinstance(operand, TensorVariable) for operand in operands)
+    return getattr(pt if is_graph else np, name)(*operands)
+
+
+def _compare_text(value: Any, text: str, is_equal: bool) -> Any:
+    if isinstance(value, Labels):
+        return value.look_up(_compare_text(value.levels, text, is_equal))
+    return 1.0 * ((np.asarray(value, object) == text) == is_equal)
 
 
 def _transform(name: str, x: Any, args: list, keywords: dict[str, Any], state: dict) -> Any:
@@ -198,13 +209,22 @@ def _transform(name: str, x: Any, args: list, keywords: dict[str, Any], state: d
         # The rest is arithmetic, which a graph can do too. A constant is refused later, by name.
         centre, scale = (0.0 if state[key] is None else state[key] for key in ("center", "scale"))
         return ((x.T - centre) / np.where(scale, scale, 1.0)).T
-    if np.ndim(x) != 1:
-        raise ValueError(f"{name} takes one column.")
     transform = transforms.TRANSFORMS[name]
     given = inspect.signature(transform).bind(x, *args, **keywords).arguments
+
+    def basis(x: np.ndarray, **changes: Any) -> np.ndarray:
+        columns = transform(x, *args, **keywords | changes, _state=state)
+        return np.asarray(columns).T if name == "poly" else np.array(list(columns.values()))
+
+    if isinstance(x, TensorVariable):
+        is_poly = name == "poly"
+        return (
+            polynomials(x, given["degree"], state) if is_poly else splines(x, basis, given, state)
+        )
+    if np.ndim(x) != 1:
+        raise ValueError(f"{name} takes one column.")
     sizes = [given.get("df") or 0, given.get("degree") or 0, np.size(given.get("knots") or 0)]
     if max(sizes) > MAX_TERMS or sizes[1] > MAX_DEGREE:
         raise ValueError(f"{name} may have at most {MAX_TERMS} columns and degree {MAX_DEGREE}.")
     check_array(f"The columns of {name}", max(sizes), len(x))
-    basis = transform(x, *args, **keywords, _state=state)
-    return np.asarray(basis).T if name == "poly" else np.array(list(basis.values()))
+    return basis(x)
