@@ -1,10 +1,10 @@
 """A switching model written by hand in PyMC: the lynx cycle as a rise and a fall.
 
 Each phase has its own autoregression, with heavy tails. The rise gives way once the population of
-two years ago passes a ceiling, and the fall once it drops below a floor. Saves its figure here.
+two years ago passes a ceiling, and the fall once it drops below a floor. The model is sampled,
+decoded, checked, forecast and set beside its maximum likelihood fit. Saves its figure here.
 """
 
-import arviz as az
 import numpy as np
 import pymc as pm
 from matplotlib import pyplot as plt
@@ -33,23 +33,31 @@ with pm.Model(coords=coords) as model:
 
 
 def main():
-    with model:
-        idata = pm.sample(chains=4, target_accept=0.9, random_seed=1)
-        pm.compute_log_likelihood(idata, progressbar=False)
-        regimes = nhms.recover_regimes(idata, random_seed=1)
-        simulated = pm.sample_posterior_predictive(idata, random_seed=1, progressbar=False)
+    idata = pm.sample(model=model, chains=4, target_accept=0.9, random_seed=1)
+    posterior = nhms.from_pymc(model, idata)
+    print(posterior, posterior.loo(), sep="\n\n")
 
-    print(az.summary(idata), az.loo(idata), sep="\n\n")
+    path = posterior.viterbi()
+    print("\nThe fall begins in", list(path.index[path.diff() == 1]))
+    residuals = posterior.residuals()["y"]
+    print(f"Residuals: sd {residuals.std():.2f}, autocorrelation {residuals.autocorr():.2f}")
+    ahead = posterior.forecast(12, seed=1, summary=True)
+    print(ahead["y_quantile"].to_pandas().T.round(2))
 
-    falling = regimes["y_smoothed"].sel(regime="fall").mean(["chain", "draw"])
-    figure, (top, bottom) = plt.subplots(2, sharex=True, sharey=True, layout="constrained")
-    top.plot(years, y, color="0.6")
-    dots = top.scatter(years[2:], y[2:], c=falling, cmap="coolwarm", vmin=0, vmax=1, zorder=2)
-    figure.colorbar(dots, ax=top, label="probability of the fall")
-    top.set(title="Observed", ylabel="log10 count")
-    bottom.plot(years[2:], simulated["posterior_predictive"]["y"][0, 0], color="0.3")
-    bottom.set(title="One series drawn from the posterior", xlabel="year", ylabel="log10 count")
+    mle = nhms.find_mle(model)
+    estimates = nhms.compare_estimates({"posterior": posterior, "maximum": mle})
+    print(estimates.round(2))
+    # The same likelihood, against one autoregression for all the years.
+    linear = nhms.Model(lynx, regimes=1, emission=nhms.Normal("y ~ lag(y, 1) + lag(y, 2)")).fit()
+    scores = nhms.compare({"rise and fall": mle, "linear": linear})
+    print(scores.round(2))
+
+    figure, axes = plt.subplot_mosaic("SSS;FFF;ABC", figsize=(9, 8), layout="constrained")
+    nhms.plots.series(posterior, ax=axes["S"])
+    nhms.plots.forecast(posterior, ahead, ax=axes["F"])
+    nhms.plots.residuals(posterior, ax=[axes[name] for name in "ABC"])
     figure.savefig("custom_block.png", dpi=150)
+    return posterior, ahead, mle, estimates, scores
 
 
 # Where sampling starts new processes, they import this file.

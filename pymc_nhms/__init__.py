@@ -41,6 +41,7 @@ from pymc_nhms.mle import MaximumLikelihood, find_mle
 from pymc_nhms.model import Model
 from pymc_nhms.ops import forward_loglik
 from pymc_nhms.prediction.streaming import Stream
+from pymc_nhms.pymc_models.sampled_model import PyMCPosterior, from_pymc
 from pymc_nhms.results.bootstrap_result import Bootstrap
 from pymc_nhms.results.fit import Fit
 from pymc_nhms.results.posterior import Posterior
@@ -76,6 +77,7 @@ __all__ = [
     "Poisson",
     "Posterior",
     "Probit",
+    "PyMCPosterior",
     "Rainfall",
     "Stream",
     "StudentT",
@@ -92,6 +94,7 @@ __all__ = [
     "datasets",
     "find_mle",
     "forward_loglik",
+    "from_pymc",
     "gaussian_kernel_transition",
     "links",
     "load",

@@ -1,31 +1,35 @@
 """Several fits or posteriors side by side."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymc_nhms.estimation.summary import check_level
-from pymc_nhms.prediction import decoding
+from pymc_nhms.mle import MaximumLikelihood
 from pymc_nhms.results.bootstrap_result import Bootstrap
+from pymc_nhms.results.decodings import probabilities
 from pymc_nhms.results.fit import Fit
 from pymc_nhms.results.result import Result
+from pymc_nhms.results.switching_result import SwitchingResult
 from pymc_nhms.sampling.pointwise import resolve_kind
 from pymc_nhms.search.optimum import COLLAPSED, REGULAR
+from pymc_nhms.supports import ANGLES
 from pymc_nhms.uncertainty.comparability import check_comparable, matching_order
 
 _COLUMNS = ["estimate", "lower", "upper"]
 
 
-def compare(results: Mapping[Any, Result], **options: Any) -> pd.DataFrame:
+def compare(results: Mapping[Any, SwitchingResult], **options: Any) -> pd.DataFrame:
     """Score fits, or posteriors, that have the same data.
 
     Parameters
     ----------
     results
-        Fits by name, or posteriors by name. They must score the same values on the same rows;
-        ``Model(hold_back=)`` sees to that where their lags differ.
+        Fits by name, or posteriors by name, of formula models or of PyMC ones. They must score the
+        same values on the same rows; ``Model(hold_back=)`` sees to that where their lags differ.
     **options
         For posteriors, the arguments of :meth:`Posterior.loo`.
 
@@ -36,9 +40,13 @@ def compare(results: Mapping[Any, Result], **options: Any) -> pd.DataFrame:
         from the lowest (``delta_aic``, ``delta_bic``) and ``status``. A collapsed fit gets no
         criteria, since its likelihood has no bound. For posteriors, ArviZ's table, best first.
     """
-    _check_named(results, (Result,), "compare")
-    check_comparable({name: result.problem for name, result in results.items()})
-    fits = {name: result for name, result in results.items() if isinstance(result, Fit)}
+    _check_named(results, (SwitchingResult,), "compare")
+    problems = {name: own.problem for name, own in results.items() if isinstance(own, Result)}
+    if problems:
+        check_comparable(problems)
+    if len(problems) < len(results):
+        _check_same_values(results)
+    fits = {name: own for name, own in results.items() if isinstance(own, Fit | MaximumLikelihood)}
     if not fits:
         return _compare_posteriors(results, options)
     if len(fits) < len(results):
@@ -57,19 +65,48 @@ def compare(results: Mapping[Any, Result], **options: Any) -> pd.DataFrame:
     return table.assign(**gaps, status=status)
 
 
-def _status(fit: Fit) -> str:
+def _check_same_values(results: Mapping[Any, Any]) -> None:
+    """Refuse results that score other values. Their names and labels need not agree."""
+    values = {}
+    for name, result in results.items():
+        pairs = zip(result.source.families, result.source.scored_values(), strict=True)
+        if own := [(family.support, y[~np.isnan(y)]) for family, y in pairs]:
+            # Angles are compared by their sines, whichever turn they were given on.
+            flat = np.hstack([np.sin(y) if kind == ANGLES else y for kind, y in own])
+            values[name] = np.sort(flat), sum(len(y) for kind, y in own if kind.is_discrete)
+    for (first, a), (second, b) in pairwise(results.items()):
+        if a.n_obs != b.n_obs:
+            raise ValueError(
+                f"{first!r} and {second!r} score different rows ({a.n_obs:,} and {b.n_obs:,}), so "
+                "their likelihoods cannot be compared. Give both the same observations."
+            )
+    for (first, (a, counts)), (second, (b, other_counts)) in pairwise(values.items()):
+        if a.shape != b.shape or not np.allclose(a, b, rtol=0, atol=1e-6 * np.ptp(a)):
+            raise ValueError(
+                f"{first!r} and {second!r} were fitted to different values, so their likelihoods "
+                "cannot be compared. Use the same responses, in the same units."
+            )
+        if counts != other_counts:
+            raise ValueError(
+                f"One of {first!r} and {second!r} gives a probability where the other gives a "
+                "density, which cannot be compared. Use distributions of one kind."
+            )
+
+
+def _status(fit: Fit | MaximumLikelihood) -> str:
     if fit.status != REGULAR:
         return fit.status
     if not fit.converged:
         return "not converged"
-    return {"given": "not estimated", "map": "posterior mode"}.get(fit.method, fit.status)
+    method = fit.method if isinstance(fit, Fit) else "mle"
+    return {"given": "not estimated", "map": "posterior mode"}.get(method, fit.status)
 
 
 def _compare_posteriors(posteriors: Mapping[Any, Any], options: dict[str, Any]) -> pd.DataFrame:
     import arviz as az
 
     # Leave-one-out terms see the future and one-step terms do not, so all must use one kind.
-    kinds = {resolve_kind(p.problem, options.get("kind")) for p in posteriors.values()}
+    kinds = {resolve_kind(p.source, options.get("kind")) for p in posteriors.values()}
     options = options | {"kind": kinds.pop() if len(kinds) == 1 else "one-step", "pointwise": True}
     return az.compare({name: p.loo(**options) for name, p in posteriors.items()}, round_to="none")
 
@@ -82,9 +119,7 @@ def _check_named(results: Any, kinds: tuple[type, ...], function: str) -> None:
         )
 
 
-def compare_estimates(
-    results: Mapping[Any, Result | Bootstrap], level: float = 0.95
-) -> pd.DataFrame:
+def compare_estimates(results: Mapping[Any, Any], level: float = 0.95) -> pd.DataFrame:
     """Put the estimates and intervals of several methods in one table.
 
     Parameters
@@ -92,7 +127,7 @@ def compare_estimates(
     results
         Fits, bootstraps and posteriors by name, all with the same number of regimes. Each is
         renumbered to agree with the first, by the steps that the regimes share, unless its
-        constraints give the numbers a meaning.
+        constraints give the numbers a meaning. Parameters of one name share a row.
     level
         The probability of the intervals.
 
@@ -102,14 +137,14 @@ def compare_estimates(
         One row for each parameter, and under each name the columns ``estimate``, ``lower`` and
         ``upper``. For a posterior these are the mean and the equal-tailed interval.
     """
-    _check_named(results, (Result, Bootstrap), "compare_estimates")
+    _check_named(results, (SwitchingResult, Bootstrap), "compare_estimates")
     check_level(level)
-    regimes = {name: result.problem.spec.regimes for name, result in results.items()}
+    regimes = {name: result.source.regimes for name, result in results.items()}
     if len(set(regimes.values())) > 1:
         raise ValueError(f"Estimates need the same number of regimes to line up, not {regimes}.")
-    laws = [_smoothed(result) for result in results.values()]
+    laws = [probabilities(result.source, "smoothed") for result in results.values()]
     tables = [
-        result.renumbered_summary(matching_order(laws[0], own), level)[_COLUMNS]
+        result.renumbered_summary(_matching(laws[0], own), level)[_COLUMNS]
         for result, own in zip(results.values(), laws, strict=True)
     ]
     table = pd.concat(tables, axis=1, sort=False).rename_axis("parameter")
@@ -117,7 +152,12 @@ def compare_estimates(
     return table.set_axis(pd.MultiIndex.from_product([names, _COLUMNS]), axis=1)
 
 
-def _smoothed(result: Result | Bootstrap) -> pd.DataFrame:
-    if isinstance(result, Bootstrap):
-        return decoding.probabilities(result.problem, result.coefs[None], "smoothed")
-    return result.smoothed()
+def _matching(reference: pd.DataFrame, laws: pd.DataFrame) -> np.ndarray | None:
+    """Match the regimes by the steps' labels or, where one model has none, by their positions."""
+    is_numbered = any(
+        (times := table.index.get_level_values(-1)).dtype.kind == "i" and times[0] == 0
+        for table in (reference, laws)
+    )
+    if is_numbered and len(laws) == len(reference):
+        laws = laws.set_axis(reference.index)
+    return matching_order(reference, laws)

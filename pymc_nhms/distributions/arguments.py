@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorVariable
 
 from pymc_nhms.distributions.graphs import current_shape, current_value, require
@@ -69,6 +70,13 @@ def sequence_starts(sequence: Any) -> tuple[TensorVariable, TensorVariable]:
     # pm.set_data can bring other labels.
     runs = pt.sort(labels[starts])
     return require(starts, pt.neq(runs[1:], runs[:-1]), _INTERLEAVED.format("")), labels.shape[0]
+
+
+def sequence_labels(starts: TensorVariable) -> TensorVariable:
+    """Return the variable of labels from which :func:`sequence_starts` made ``starts``."""
+    unchecked = starts.owner.inputs[0]
+    changes = [node for node in toposort([unchecked]) if node.op == pt.neq][-1]
+    return changes.inputs[0].owner.inputs[0]
 
 
 def as_presample(presample: Any, n_sequences: int | None, is_panel: bool) -> TensorVariable:

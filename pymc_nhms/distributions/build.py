@@ -17,14 +17,15 @@ from pymc_nhms.distributions.arguments import (
     as_presample,
     sequence_starts,
 )
+from pymc_nhms.distributions.carried_state import NO_GAPS
 from pymc_nhms.distributions.fitted_start import default_law, estimated_law
 from pymc_nhms.distributions.graphs import current_shape, current_value
 from pymc_nhms.distributions.observations import check_observed, check_rows, widened_dtype
 from pymc_nhms.distributions.probabilities import as_logits, original_logits
-from pymc_nhms.distributions.process import Inputs, Process, Step, detach
+from pymc_nhms.distributions.process import Inputs, Labels, Process, Step, detach
 from pymc_nhms.distributions.series import has_gaps, plan_rows
 from pymc_nhms.distributions.swappable import refuse_minibatches, store_gaps_as_nan
-from pymc_nhms.distributions.tracing import regimes_and_event, trace
+from pymc_nhms.distributions.tracing import as_state, regimes_and_event, trace, with_update
 from pymc_nhms.distributions.variable import NO_BATCHES, switching_variable
 from pymc_nhms.limits import check_array, check_chain_size
 
@@ -38,6 +39,9 @@ def build(
     covariates: Any = None,
     sequence: Any = None,
     initial: Any = None,
+    state: Any = None,
+    dtype: str | None = None,
+    labels: Labels = Labels(),  # noqa: B008
     steps: Any = None,
     shape: Any = None,
     size: Any = None,
@@ -50,6 +54,8 @@ def build(
     """
     if size not in (None, ()):
         raise ValueError(NO_BATCHES)
+    if dtype not in (None, "float64"):
+        raise ValueError(f"dtype must be 'float64', so that counts can be NaN; got {dtype!r}")
     name, observed = model_variable or (None, None)
     lengths: dict[str, Any] = {}
     starts = pt.as_tensor(np.zeros(1, "int64"))
@@ -69,7 +75,8 @@ def build(
         as_data(covariate, "covariates")
         for covariate in (covariates if isinstance(covariates, tuple) else [covariates])
     ]
-    arguments, emission, transition = trace(step, presample, covariates)
+    state = None if state is None else as_state(state)
+    arguments, emission, transition, update = trace(step, presample, covariates, state)
 
     emission_shape, transition_shape = current_shape(emission), current_shape(transition)
     event_ndim = emission.owner.op.ndim_supp if event_shape is None else len(event_shape)
@@ -108,15 +115,22 @@ def build(
     inputs = Inputs(steps, starts, presample.astype(past.dtype), covariates, [], [])
     traced = Step(arguments, emission, as_logits(transition, "transition"), pt.zeros(regimes))
     may_restart = initial_option.can_recur(traced.logits)
+    if update is not None:
+        if any(map(has_gaps, data)):
+            raise ValueError(NO_GAPS)
+        traced = with_update(traced, update, event_shape)
+        first_states = pt.broadcast_to(state, (starts.shape[0], *arguments[-1].type.shape))
+        inputs = replace(inputs, covariates=[*covariates, first_states])
 
-    dtype, first = None, None
+    first = None
     if observed is not None:
         check_observed(observed, emission, covariates)
         rows = plan_rows(traced, inputs, observed, may_restart)
         check_rows(name, rows, may_restart)
-        dtype = widened_dtype(observed, emission)
+        dtype = widened_dtype(observed, emission) or dtype
         if initial is None and may_restart and name is not None and regimes > 1:
-            first = default_law(name, traced, regimes, inputs, observed, rows)
+            given = replace(inputs, covariates=covariates)
+            first = default_law(name, traced, regimes, given, observed, rows)
     if initial is None:
         # The stationary law would start a left-to-right chain at its end.
         initial = "stationary" if may_restart else np.eye(regimes)[0]
@@ -131,9 +145,9 @@ def build(
     moves = transition if has_matrix else traced.logits
     graph, parameters = detach(replace(traced, logits=moves, initial=first.logits))
     process = Process(
-        graph, regimes, event_shape, len(covariates), timed_emission, timed_transition,
+        graph, regimes, event_shape, len(inputs.covariates), timed_emission, timed_transition,
         first.rule, first.restart_rule, first.has_restart_law, may_restart, sequence is not None,
-        any(map(has_gaps, [presample, *covariates])), has_matrix,
+        any(map(has_gaps, [presample, *covariates])), has_matrix, state is not None, labels,
     )  # fmt: skip
     return switching_variable(process, replace(inputs, parameters=parameters), title, dtype)
 

@@ -21,20 +21,24 @@ from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.ops.forward_op import Forward
 
 
+def forward_passes(logp: Variable) -> list[Apply]:
+    """Return the forward passes in a graph."""
+    return [node for node in toposort([logp]) if isinstance(node.op, Forward)]
+
+
 def forward_nodes(model: pm.Model, variables: Sequence[Variable]) -> dict[str, Apply]:
     """Return by name the forward pass of each variable whose log-probability has just one."""
     nodes = {}
     for variable, logp in zip(variables, model.logp(variables, sum=False), strict=True):
-        found = [node for node in toposort([logp]) if isinstance(node.op, Forward)]
-        if len(found) == 1:
+        if len(found := forward_passes(logp)) == 1:
             nodes[variable.name] = found[0]
     return nodes
 
 
-class ChainOfDraws:
-    """A forward pass as a function of draws of its ``inputs``, run on NumPy."""
+class OverDraws:
+    """Graphs as a function of draws of their ``inputs``, run on NumPy."""
 
-    def __init__(self, node: Apply, inputs: Sequence[Variable]) -> None:
+    def __init__(self, outputs: Sequence[Variable], inputs: Sequence[Variable]) -> None:
         plain = [pt.tensor(dtype=v.dtype, shape=v.type.shape) for v in inputs]
         batched = [pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs]
         # The variables of pymc.dims have named axes, which take no axis of draws.
@@ -42,25 +46,38 @@ class ChainOfDraws:
             v: as_xtensor(x, v.type.dims) if isinstance(v.type, XTensorType) else x
             for v, x in zip(inputs, plain, strict=True)
         }
-        outputs = rewrite_graph(clone_replace(node.inputs, stand_ins), include=["lower_xtensor"])
+        self._ndims = [output.ndim for output in outputs]
+        outputs = rewrite_graph(clone_replace(outputs, stand_ins), include=["lower_xtensor"])
         outputs = vectorize_graph(outputs, dict(zip(plain, batched, strict=True)))
-        self._node = node
         self._compile = partial(compile_graph, batched, outputs, on_unused_input="ignore")
-        self._function = self._compile(mode=NUMPY_MODE)
+        self._function, self._is_compiled = self._compile(mode=NUMPY_MODE), False
 
     def compile_loops(self) -> None:
         """Compile the graph after all, if NumPy has no vectorised form for some of it."""
-        if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
-            self._function = self._compile()
+        nodes = self._function.maker.fgraph.apply_nodes
+        if not self._is_compiled and any(map(_loops_in_python, nodes)):
+            self._function, self._is_compiled = self._compile(), True
+
+    def arrays(self, count: int, *values: np.ndarray) -> list[np.ndarray]:
+        """Return the outputs, each with a first axis of ``count`` draws."""
+        with np.errstate(all="ignore"):  # as in compiled code, where log(0) is no event
+            arrays = self._function(*values)
+        return [
+            np.broadcast_to(array, (count, *array.shape[array.ndim - ndim :]))
+            for array, ndim in zip(arrays, self._ndims, strict=True)
+        ]
+
+
+class ChainOfDraws(OverDraws):
+    """A forward pass as a function of draws of its ``inputs``."""
+
+    def __init__(self, node: Apply, inputs: Sequence[Variable]) -> None:
+        super().__init__(node.inputs, inputs)
+        self._node = node
 
     def __call__(self, count: int, *values: np.ndarray) -> Chain:
         """Return one chain, in which ``count`` draws lie end to end as sequences."""
-        with np.errstate(all="ignore"):  # as in compiled code, where log(0) is no event
-            arrays = self._function(*values)
-        emission, transition, initial, starts = (
-            np.broadcast_to(array, (count, *array.shape[array.ndim - core.ndim :]))
-            for array, core in zip(arrays, self._node.inputs, strict=True)
-        )
+        emission, transition, initial, starts = self.arrays(count, *values)
         (states, regimes), steps = transition.shape[1:3], emission.shape[2]
         moves = transition[0]
         if count > 1:

@@ -102,7 +102,8 @@ def _covariate_terms(step: Step, inputs: Inputs, steps: int) -> Iterator[_Term]:
 
 def _transition_data(step: Step, inputs: Inputs, steps: int) -> Iterator[tuple[Any, np.ndarray]]:
     """Yield each column of data that the transition reads: on a first row, and on all (T,)."""
-    for row, covariate in zip(step.arguments[1:], inputs.covariates, strict=True):
+    # A state, which is the last argument, is no data.
+    for row, covariate in zip(step.arguments[1:], inputs.covariates, strict=False):
         if (values := current_value(covariate)) is not None:
             for at in np.argwhere(entries_read([step.logits], row)):
                 yield row[*at], values[:, *at]

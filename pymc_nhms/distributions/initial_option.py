@@ -22,7 +22,7 @@ from pymc_nhms.distributions.graphs import (
     is_distribution,
 )
 from pymc_nhms.distributions.probabilities import as_logits
-from pymc_nhms.distributions.process import Process
+from pymc_nhms.distributions.process import Earlier, Process
 from pymc_nhms.distributions.series import Chains, Series
 from pymc_nhms.distributions.timelast import over_time
 from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
@@ -49,8 +49,17 @@ def first_logits(
     logits: TensorVariable,
     first_rows: Series,
     chains: Chains,
+    earlier: Earlier | None = None,
 ) -> TensorVariable:
     """Return the logits (n, K) of each chain's first regime, from those of a step's ``initial``."""
+    if earlier is not None:
+        into = logits if logits.ndim == 2 else pt.moveaxis(logits[..., chains.starts], -1, 0)
+        onward = pt.log((earlier.filtered[..., None] * pt.special.softmax(into, -1)).sum(axis=1))
+        if not earlier.restarts.any():
+            return onward
+        later = Chains(chains.starts, earlier.sequences, pt.ones_like(chains.starts))
+        afresh = first_logits(process, initial, logits, first_rows, later)
+        return pt.where(earlier.restarts[:, None], afresh, onward)
     if process.has_restart_law:
         first, later = (x.T for x in over_time([initial[0], initial[1]], first_rows))
         initial = pt.where(chains.is_restart[:, None], later, first)

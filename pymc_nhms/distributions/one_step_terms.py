@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.type import discrete_dtypes
 
 from pymc_nhms.distributions import emission_density
+from pymc_nhms.distributions.carried_state import with_states
 from pymc_nhms.distributions.graphs import hoist_checks, require
 from pymc_nhms.distributions.initial_option import first_logits
 from pymc_nhms.distributions.process import Inputs, Process, Step
@@ -42,15 +43,16 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
     refuse_minibatches([value], value.type.shape[0])
     store_gaps_as_nan([value])
     value = pt.specify_shape(value, (None, *process.event_shape)) if value.ndim > 1 else value
+    inputs = with_states(process, inputs, value)
     step = process.step(inputs)
     emission = step.emission
     swappable = value.dtype not in discrete_dtypes and not isinstance(value, Constant)
     # Looking for lost lags on every call would slow all the models that have none.
-    complete = not (has_gaps(value) or (swappable and not step.reads_past))
+    complete = not (has_gaps(value) or (swappable and not (step.reads_past or process.has_state)))
     scored = value if complete else pt.moveaxis(filled(pt.moveaxis(value, 0, -1)), -1, 0)
     observed = scored.astype(emission.dtype)
     rows = plan_rows(step, inputs, value, process.may_restart)
-    series = _filled_series(step, inputs, scored)
+    series = filled_series(step, inputs, scored)
 
     density, with_row = emission_density.log_density(
         emission, observed, series, process.timed_emission
@@ -79,7 +81,9 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
         density = pt.switch(rows.ready, density, 0.0)
 
     logits = process.kernel_logits(logits)
-    initial = first_logits(process, initial, logits, at_rows(series, starts), chains)
+    initial = first_logits(
+        process, initial, logits, at_rows(series, starts), chains, inputs.earlier
+    )
     terms = chain_loglik(density, logits, initial, starts, normalise=True)
 
     if emission.dtype in discrete_dtypes and value.dtype not in discrete_dtypes:
@@ -90,7 +94,8 @@ def one_step_terms(process: Process, inputs: Inputs, value: TensorVariable) -> T
     return check_parameters(terms, *conditions, msg="; ".join(message for message, _ in checks))
 
 
-def _filled_series(step: Step, inputs: Inputs, scored: TensorVariable) -> Series:
+def filled_series(step: Step, inputs: Inputs, scored: TensorVariable) -> Series:
+    """Return the step's arguments at all steps, without gaps, for values that have none."""
     past = lagged(scored.astype(inputs.presample.dtype), inputs) if step.reads_past else None
     sources = dict(zip(step.arguments, [inputs.presample, *inputs.covariates], strict=True))
     series = step_series(step, inputs, past)

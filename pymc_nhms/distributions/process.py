@@ -1,8 +1,11 @@
 """What users wrote for the emission and the transition, as a graph apart from their model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import resolve_shapes
@@ -19,6 +22,26 @@ from pymc_nhms.distributions.graphs import is_distribution
 from pymc_nhms.distributions.probabilities import as_logits
 
 
+class Labels(NamedTuple):
+    """What pandas input said of the rows' times and sequences, and of the columns."""
+
+    times: pd.Index | None = None
+    sequences: pd.Index | None = None
+    columns: pd.Index | None = None
+
+
+class Earlier(NamedTuple):
+    """What came before sequences that carry on from observed rows.
+
+    ``filtered`` (n, K) holds the probabilities of the regime on the row before. ``sequences`` (n,)
+    numbers them as in the data, and ``restarts`` marks those whose chain had broken off.
+    """
+
+    filtered: TensorVariable
+    sequences: np.ndarray
+    restarts: np.ndarray
+
+
 @dataclass(frozen=True)
 class Inputs:
     """The inputs of a switching variable. There are n sequences, T steps and K regimes."""
@@ -26,9 +49,10 @@ class Inputs:
     steps: TensorVariable
     starts: TensorVariable  # (n,)
     presample: TensorVariable  # (n, lags, *event), oldest first
-    covariates: Sequence[TensorVariable]  # each (T, ...)
+    covariates: Sequence[TensorVariable]  # each (T, ...); with a state, last its first (n, ...)
     parameters: Sequence[Variable]
     rngs: Sequence[Variable]  # the process's own, and last the one that draws regimes
+    earlier: Earlier | None = None  # only in a forecast, and no input of the Op
 
     def flat(self) -> list[Variable]:
         """Return the inputs in the order of the Op."""
@@ -38,17 +62,25 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Step:
-    """One step, as graphs of its ``arguments``: the past, and one row of each covariate."""
+    """One step, as graphs of its ``arguments``: the past, each covariate's row, any state."""
 
     arguments: Sequence[TensorVariable]
     emission: TensorVariable  # (K, *event)
     logits: TensorVariable  # (K, K)
     initial: TensorVariable  # (K,), or (n, K) by sequence: logits, should a chain start here
+    value: TensorVariable | None = None  # the observation, which only ``next_state`` reads
+    next_state: TensorVariable | None = None
 
     @property
     def outputs(self) -> list[TensorVariable]:
-        """The emission, the logits and the initial logits."""
-        return [self.emission, self.logits, self.initial]
+        """The emission, the logits, the initial logits and any next state."""
+        carried = [] if self.next_state is None else [self.next_state]
+        return [self.emission, self.logits, self.initial, *carried]
+
+    @property
+    def placeholders(self) -> list[TensorVariable]:
+        """The arguments and, with a state, the value."""
+        return [*self.arguments, *([] if self.value is None else [self.value])]
 
     @property
     def reads_past(self) -> bool:
@@ -60,8 +92,9 @@ class Step:
 class Process:
     """A switching process without its inputs.
 
-    ``graph`` maps (a step's arguments, parameters, generators) to its outputs. A ``timed`` emission
-    or transition has time as a further, first, axis, and reads neither the past nor covariates.
+    ``graph`` maps (a step's placeholders, parameters, generators) to its outputs. A ``timed``
+    emission or transition has time as a further, first, axis, and reads neither the past nor
+    covariates.
     """
 
     graph: FrozenFunctionGraph
@@ -77,6 +110,8 @@ class Process:
     is_panel: bool
     has_missing_inputs: bool  # when it was built, in the presample or the covariates
     has_matrix: bool  # the graph gives probabilities in place of the logits
+    has_state: bool = False  # it counts as the last covariate
+    labels: Labels = field(default=Labels(), compare=False)
 
     def unpack(self, flat: Sequence[Variable]) -> Inputs:
         """Group the inputs of the Op."""
@@ -84,14 +119,23 @@ class Process:
         rngs = [variable for variable in rest if isinstance(variable.type, RandomType)]
         return Inputs(flat[0], flat[1], flat[2], covariates, rest[: -len(rngs)], rngs)
 
-    def step(self, inputs: Inputs, arguments: Sequence[TensorVariable] | None = None) -> Step:
+    def step(
+        self,
+        inputs: Inputs,
+        arguments: Sequence[TensorVariable] | None = None,
+        value: TensorVariable | None = None,
+    ) -> Step:
         """Return one step, by default as a function of new variables."""
         if arguments is None:
             arguments = [variable.type() for variable in self.graph.inputs[: 1 + self.n_covariates]]
-        outer = [*arguments, *inputs.parameters, *inputs.rngs[:-1]]
-        emission, moves, initial = self.graph.bind(outer)
+        values = []
+        if self.has_state:
+            kind = self.graph.inputs[len(arguments)].type
+            values = [kind() if value is None else kind.filter_variable(value.astype(kind.dtype))]
+        outer = [*arguments, *values, *inputs.parameters, *inputs.rngs[:-1]]
+        emission, moves, initial, *next_state = self.graph.bind(outer)
         logits = as_logits(moves, "transition") if self.has_matrix else moves
-        return Step(arguments, emission, logits, initial)
+        return Step(arguments, emission, logits, initial, *values, *next_state)
 
     def kernel_logits(self, logits: TensorVariable) -> TensorVariable:
         """Return logits as (K, K) or (K, K, T), with a static K for the kernel to unroll."""
@@ -122,7 +166,7 @@ def _with_components(emission: TensorVariable) -> set[Variable]:
 
 def closed_over(step: Step) -> list[Variable]:
     """Return what a step takes from outside: model variables, data and other random variables."""
-    arguments = step.arguments
+    arguments = step.placeholders
     seen: set[Variable] = set(arguments)
     own = _with_components(step.emission)
     found: list[Variable] = []
@@ -156,5 +200,5 @@ def detach(step: Step) -> tuple[FrozenFunctionGraph, list[Variable]]:
     roots = list(graph_inputs(outputs))
     parameters = [variable for variable in outside if stand_ins[variable] in roots]
     rngs = [root for root in roots if isinstance(root.type, RandomType)]
-    inputs = [*step.arguments, *(stand_ins[variable] for variable in parameters), *rngs]
+    inputs = [*step.placeholders, *(stand_ins[variable] for variable in parameters), *rngs]
     return FrozenFunctionGraph.from_io(inputs, outputs), parameters

@@ -4,13 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_nhms.distributions.arguments import as_data, check_dates, check_same_order
 from pymc_nhms.distributions.build import build
 from pymc_nhms.distributions.graphs import current_shape
+from pymc_nhms.distributions.process import Labels
 from pymc_nhms.distributions.transition_matrices import floored_softmax, square_logits
 from pymc_nhms.distributions.variable import SwitchingRV
 
@@ -19,14 +22,27 @@ class _Switching(pm.Distribution):
     rv_type = SwitchingRV
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
+        index, sequence = getattr(observed, "index", None), kwargs.get("sequence", 0)
+        is_listed = not isinstance(sequence, Variable) and np.ndim(sequence) == 1
+        labels = Labels(
+            index if isinstance(index, pd.Index) and index.nlevels == 1 else None,
+            pd.Index(sequence, tupleize_cols=False) if is_listed else None,
+            getattr(observed, "columns", None),
+        )
         if observed is not None:
-            check_dates(observed, kwargs.get("sequence"))
+            check_dates(observed, sequence)
             for argument in ("covariates", "transition_covariates", "sequence"):
                 check_same_order(observed, argument, kwargs.get(argument))
             # As a tensor, its gaps reach the likelihood; as an array, PyMC would impute them.
             observed = as_data(observed, "observed")
         return super().__new__(
-            cls, name, *args, observed=observed, model_variable=(name, observed), **kwargs
+            cls,
+            name,
+            *args,
+            observed=observed,
+            model_variable=(name, observed),
+            labels=labels,
+            **kwargs,
         )
 
 
@@ -49,6 +65,10 @@ class MarkovSwitching(_Switching):
         ``sequence`` it is (n, lags, ...), one row for each sequence in order of appearance.
     covariates : (T, ...) tensor, or a tuple of them, optional
         ``step`` gets row t of each. They may depend on variables of the model.
+    state : tensor, optional
+        The first value of a state that is carried through time, such as a GARCH variance. ``step``
+        takes the state as its last argument, and returns a third thing: a function from the
+        step's value to the next state. Each sequence starts from it, and no data may be missing.
     sequence : (T,) labels, optional
         Separates independent sequences, each in one run of rows.
     initial : str, int, (K,) or (n, K) tensor, or callable, optional
@@ -60,6 +80,8 @@ class MarkovSwitching(_Switching):
         after gaps, get a fitted logit, which adds the variable ``<name>_initial_coef``.
     steps : int, optional
         T, where neither ``observed``, ``dims``, ``shape`` nor a per-step argument gives it.
+    dtype : "float64", optional
+        Holds counts as floats, so that ``pm.observe`` can bring in missing ones later.
     observed : (T, ...) array, optional
         Missing values (NaN) are summed out. Rows that lack a lag or a covariate are not scored,
         and the chain restarts after a lost lag or input of the transition.

@@ -45,7 +45,8 @@ def _signature(variables: Sequence[Variable], prefix: str) -> str:
     )
 
 
-def _new_rngs(count: int) -> list[Variable]:
+def new_rngs(count: int) -> list[Variable]:
+    """Return random generators that nothing else uses."""
     return [pt.random.shared_rng(seed=None) for _ in range(count)]
 
 
@@ -54,9 +55,9 @@ def switching_variable(
 ) -> TensorVariable:
     """Return the random variable, with generators of its own in place of ``inputs.rngs``."""
     own = sum(isinstance(variable.type, RandomType) for variable in process.graph.inputs)
-    outer = replace(inputs, rngs=_new_rngs(own + 1)).flat()
+    outer = replace(inputs, rngs=new_rngs(own + 1)).flat()
     inner = [variable.type() for variable in outer]
-    rngs, values = draw(process, process.unpack(inner))
+    rngs, values, _ = draw(process, process.unpack(inner))
     outputs = [*rngs, values.astype(dtype or values.dtype)]
     signature = f"{_signature(inner, 'i')}->{_signature(outputs, 'o')}"
     op = SwitchingRV(inner, outputs, process=process, title=title, extended_signature=signature)
@@ -85,4 +86,4 @@ def _resize_switching(
     if len(new_size):
         raise ValueError(NO_BATCHES)
     inputs = op.process.unpack(rv.owner.inputs)
-    return op(*replace(inputs, rngs=_new_rngs(len(inputs.rngs))).flat())
+    return op(*replace(inputs, rngs=new_rngs(len(inputs.rngs))).flat())

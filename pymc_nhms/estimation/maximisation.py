@@ -9,7 +9,7 @@ from pymc_nhms.estimation.inspection import inspector_of
 from pymc_nhms.estimation.scaling import step_sizes
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.priors import Prior
-from pymc_nhms.search.objective import Differentiable, Objective
+from pymc_nhms.search.objective import Differentiable, Objective, gradient_differences
 from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER, FINE, maximise
 from pymc_nhms.search.optimum import REGULAR, THRESHOLD_LIMIT, Optimum
 
@@ -34,6 +34,12 @@ class FormulaObjective(Objective):
     def survey(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         value, gradient = self.evaluate(point, self.smoothed)
         return value, gradient @ self.basis, step_sizes(self.likelihood, point, self.smoothed)
+
+    def hessian_product(self, point: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        products = self.likelihood.hessian_product(point, directions)
+        if self.penalty is None:
+            return products
+        return products + gradient_differences(self.penalty, point, directions)
 
     def unseen_widths(self, point: np.ndarray) -> np.ndarray:
         if self.penalty is not None:

@@ -5,6 +5,7 @@ at once. It is in NumPy because compiling those kernels again would add a fifth 
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,7 @@ def push_start_laws(
     table[edges], pull_stationary = moves, None
     if STATIONARY in rules:
         table[:, STATIONARY], pull_stationary = _stationary(table[:, :-1])
-    chosen = slice(None), rules, np.arange(len(rules)) % columns
+    chosen: Any = slice(None), rules, np.arange(len(rules)) % columns
     laws, pull_laws = _normalised(np.where(is_given, stepped(given, v_given).T, table[chosen]))
 
     def pull(d_laws: np.ndarray, h_laws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +21,8 @@ _PIECE = 2**14
 _FAR = 100.0
 
 
-class Directions(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Directions:
     """Some directions in the coefficients, and the Hessian's ``products`` with them, to add to.
 
     Each part has a method ``push`` that takes these. It returns the rates at which its latest value

@@ -1,14 +1,25 @@
 """A maximum of a model's likelihood, on the natural scale and with labels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
+from scipy.special import ndtri
 
+from pymc_nhms.distributions.chains import forward_nodes
+from pymc_nhms.distributions.sampled_chain import sampled_chains, snapshot
+from pymc_nhms.estimation.summary import check_level
 from pymc_nhms.mle.entries import Entries
 from pymc_nhms.mle.model_attempts import ModelAttempts
 from pymc_nhms.mle.model_objective import ModelObjective
+from pymc_nhms.prediction.source import Source
+from pymc_nhms.pymc_models.sampled_model import only_chain
+from pymc_nhms.pymc_models.variable_source import source_of
+from pymc_nhms.results.switching_result import InformationCriteria, SwitchingResult
+from pymc_nhms.sampling.relabelling import renumbered
 from pymc_nhms.search.covariance import NUDGE, Covariance
 from pymc_nhms.search.optimum import (
     COLLAPSED,
@@ -39,8 +50,8 @@ _ADVICE = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MaximumLikelihood:
-    """The result of :func:`find_mle`.
+class MaximumLikelihood(SwitchingResult, InformationCriteria):
+    """The result of :func:`find_mle`. It decodes, checks and forecasts as a :class:`Fit` does.
 
     Attributes
     ----------
@@ -52,6 +63,8 @@ class MaximumLikelihood:
         The log-likelihood there.
     n_params : int
         The number of free values that affect the likelihood.
+    status : str
+        "regular", "threshold limit" or "collapsed".
     converged : bool
         Whether the search ended at a regular maximum.
     message : str
@@ -70,11 +83,43 @@ class MaximumLikelihood:
     message: str
     optima: pd.DataFrame
     failed_starts: int
+    status: str
     _table: pd.DataFrame
+    _model: pm.Model
+    _terms: int
+
+    @cached_property
+    def source(self) -> Source:
+        return source_of(only_chain(self._model, self.params, None))
+
+    @cached_property
+    def n_obs(self) -> int:
+        """The number of scored rows, with the terms of any other observed variables."""
+        has_chains = forward_nodes(
+            self._model, [*self._model.observed_RVs, *self._model.potentials]
+        )
+        chains = (
+            sampled_chains(self._model, self.params, list(has_chains), "") if has_chains else []
+        )
+        return self._terms - sum(int((~source_of(chain).scored).sum()) for chain in chains)
 
     def summary(self) -> pd.DataFrame:
         """Return ``estimate`` and ``se`` for each entry, and a ``note`` on any missing ``se``."""
         return self._table.copy()
+
+    def renumbered_summary(self, order: np.ndarray | None, level: float) -> pd.DataFrame:
+        estimates, errors = [], []
+        for name, moved in renumbered(self._model, self.params, order).items():
+            new, old = moved.to_numpy().ravel(), self.params[name].to_numpy().ravel()
+            # Each standard error follows its estimate. A value that is new has none.
+            places = np.empty(len(new), int)
+            places[new.argsort(kind="stable")] = old.argsort(kind="stable")
+            is_kept = np.isclose(new, old[places], rtol=1e-8, atol=0)
+            errors.append(np.where(is_kept, self.se[name].to_numpy().ravel()[places], np.nan))
+            estimates.append(new)
+        centre, reach = np.hstack(estimates), -ndtri(check_level(level)) * np.hstack(errors)
+        columns = {"estimate": centre, "lower": centre - reach, "upper": centre + reach}
+        return pd.DataFrame(columns, self._table.index)
 
     def __repr__(self) -> str:
         status = ": ".join(
@@ -95,10 +140,12 @@ def report(attempts: ModelAttempts, entries: Entries, found: Search) -> MaximumL
     optima = pd.DataFrame(
         [(o.value, o.starts, o.label) for o in found.optima], columns=["loglik", "starts", "status"]
     )
+    table = table.assign(note=notes) if (notes != "").any() else table
     return MaximumLikelihood(
         entries.dataset(estimates), entries.dataset(errors), best.value,
         attempts.frame.basis.shape[1], not message, message or found.caution, optima,
-        found.failed_starts, table.assign(note=notes) if (notes != "").any() else table,
+        found.failed_starts, best.status, table,
+        snapshot(attempts.target.model), attempts.target.rows,
     )  # fmt: skip
 
 

@@ -8,9 +8,9 @@ from scipy import special
 
 from pymc_nhms.limits import check_count
 from pymc_nhms.plots import style
-from pymc_nhms.plots.regimes import checked
+from pymc_nhms.plots.regimes import checked, chosen_response
 from pymc_nhms.plots.timeline import Timeline, rows_of
-from pymc_nhms.results.result import Result
+from pymc_nhms.results.switching_result import SwitchingResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ _LABELS = {
 
 
 def residuals(
-    result: Result,
+    result: SwitchingResult,
     response: str | None = None,
     *,
     lags: int = 20,
@@ -55,10 +55,10 @@ def residuals(
     ax
         Three axes. By default those of a new figure.
     """
-    problem, lags = checked(result).problem, check_count("lags", lags)
-    name = style.choose("response", response, problem.spec.needs.responses)
-    table, values = problem.table, np.full(len(problem.table), np.nan)
-    values[problem.shown(problem.steps.rows)] = result.residuals(seed=seed)[name]
+    source, lags = checked(result), check_count("lags", lags)
+    name = chosen_response(source, response)
+    table, values = source.table, np.full(len(source.table), np.nan)
+    values[source.rows] = result.residuals(seed=seed)[name]
     index = table.labels(np.arange(len(table)))
     rows = rows_of(index, sequence)
     axes = style.panels(ax, 3, (3.1, 2.6), 3, width_ratios=[1.5, 1, 1])

@@ -10,11 +10,11 @@ import xarray as xr
 from pymc_nhms.estimation.summary import check_level
 from pymc_nhms.limits import check_count
 from pymc_nhms.plots import style
-from pymc_nhms.plots.regimes import checked
+from pymc_nhms.plots.regimes import checked, chosen_response
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of
 from pymc_nhms.prediction.responses import kind_of
 from pymc_nhms.prediction.simulated_data import variable_name
-from pymc_nhms.results.result import Result
+from pymc_nhms.results.switching_result import SwitchingResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +23,7 @@ _LAYER = 0.22
 
 
 def forecast(
-    result: Result,
+    result: SwitchingResult,
     draws: xr.Dataset,
     response: str | None = None,
     *,
@@ -49,11 +49,11 @@ def forecast(
     """
     from matplotlib.patches import Patch
 
-    problem = checked(result).problem
-    table, name = problem.table, style.choose("response", response, problem.spec.needs.responses)
+    source = checked(result)
+    table, name = source.table, chosen_response(source, response)
     if not isinstance(draws, xr.Dataset) or "draw" not in draws.dims:
         raise ValueError("Pass the draws too, as in plots.forecast(fit, fit.forecast(10)).")
-    if kind_of(problem, name) == "labels":
+    if kind_of(source, name) == "labels":
         raise ValueError(f"{name!r} holds labels, which have no intervals to draw.")
     past, future = table.labels(np.arange(len(table))), dataset_index(draws["time"])
     if isinstance(future, pd.MultiIndex):
@@ -63,7 +63,7 @@ def forecast(
     behind = np.flatnonzero(rows_of(past, sequence))[-count:]
     observed = np.asarray(table.columns[name])[behind]
     paths = draws[variable_name(name)].transpose("draw", "time").values[:, ahead]
-    if kind_of(problem, name) == "angles":
+    if kind_of(source, name) == "angles":
         paths = _unwound(paths, observed)
     # The fan opens from the last observation.
     paths = np.c_[np.full(len(paths), observed[-1]), paths]

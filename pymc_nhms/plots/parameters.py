@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.plots import style
-from pymc_nhms.plots.regimes import checked
-from pymc_nhms.results.result import Result
+from pymc_nhms.plots.regimes import checked, chosen_response
+from pymc_nhms.results.switching_result import SwitchingResult
 
 _MOST_ROWS, _LONGEST = 120, 3
 _MARKERS = "osD^vP*X"
@@ -80,21 +80,20 @@ def _limits(table: pd.DataFrame) -> tuple[float, float]:
     return (centre.min(axis=1) - reach).min(), (centre.max(axis=1) + reach).max()
 
 
-def rainfall(result: Result, *, ax: Any = None) -> np.ndarray:
+def rainfall(result: SwitchingResult, *, ax: Any = None) -> np.ndarray:
     """Show for each station and regime the share of wet days, and the mean amount on those.
 
     Both are averages of the data, weighted by the smoothed probability of the regime. So they also
     describe models whose parameters depend on covariates. ``ax`` takes two axes.
     """
-    problem = checked(result).problem
-    weights = result.smoothed().to_numpy()
-    y, seen = (
-        problem.shown(np.hstack(arrays)[0]) for arrays in zip(*problem.responses, strict=True)
-    )
+    source = checked(result)
+    chosen_response(source, None)
+    weights, y = result.smoothed().to_numpy(), source.shown(np.hstack(source.scored_values())[0])
+    y, seen = np.nan_to_num(y), ~np.isnan(y)
     is_station = ((y >= 0) | ~seen).all(axis=1) & ((y == 0) & seen).any(axis=1)
     if not is_station.any():
         raise ValueError("This plot is for amounts that are zero on dry days, as in HurdleGamma.")
-    stations = pd.Index(problem.spec.needs.responses, name=None)[is_station]
+    stations = pd.Index(source.responses, name=None)[is_station]
     y, seen = y[is_station], seen[is_station]
     days, wet_days, totals = (values @ weights for values in (seen, seen & (y > 0), seen * y))
     size = 1.9 + 0.36 * min(weights.shape[1], 8), 0.9 + 0.3 * min(len(stations), 30)

@@ -12,7 +12,8 @@ from pymc_nhms.parameters.blocks import REGIME
 from pymc_nhms.plots import style
 from pymc_nhms.plots.timeline import Timeline, dataset_index, rows_of
 from pymc_nhms.prediction.responses import kind_of
-from pymc_nhms.results.result import Result
+from pymc_nhms.prediction.source import Source
+from pymc_nhms.results.switching_result import SwitchingResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +34,9 @@ class Track:
     regimes: int
 
     @classmethod
-    def of(cls, source: Result | xr.Dataset, response: str | None, sequence: Any) -> "Track":
+    def of(
+        cls, source: SwitchingResult | xr.Dataset, response: str | None, sequence: Any
+    ) -> "Track":
         """Take it from a fit or a posterior, or from the first draw of a simulation."""
         if isinstance(source, xr.Dataset):
             first = source.isel(draw=0, missing_dims="ignore")
@@ -41,12 +44,11 @@ class Track:
             index, column = dataset_index(first["time"]), first[name].values
             path, regimes = first[REGIME].values, int(source[REGIME].max()) + 1
         else:
-            problem = checked(source).problem
-            table, regimes = problem.table, problem.spec.regimes
-            name = style.choose("response", response, problem.spec.needs.responses)
+            data = checked(source)
+            table, regimes, name = data.table, data.regimes, chosen_response(data, response)
             index, column = table.labels(np.arange(len(table))), table.columns[name]
             path = np.full(len(table), -1)
-            path[problem.shown(problem.steps.rows)] = source.viterbi()
+            path[data.rows] = source.viterbi()
         values, levels = as_numbers(column)
         rows = rows_of(index, sequence)
         return cls(name, index[rows], values[rows], levels, path[rows], regimes)
@@ -58,11 +60,21 @@ class Track:
             axis.set_ticks(range(len(self.levels)), [style.literal(v, 16) for v in self.levels])
 
 
-def checked(result: Any) -> Result:
-    """Return ``result``, which must be a fit or a posterior."""
-    if not isinstance(result, Result):
+def checked(result: Any) -> Source:
+    """Return the source of ``result``, which must be a fit or a posterior."""
+    if not isinstance(result, SwitchingResult):
         raise ValueError(f"Pass a fit or a posterior, not {type(result).__name__}.")
-    return result
+    return result.source
+
+
+def chosen_response(source: Source, response: str | None) -> str:
+    """Return the name of a response, by default the first."""
+    if not source.responses:
+        raise ValueError(
+            "This plot needs observations, which a potential does not show. plots.probabilities "
+            "draws its regimes."
+        )
+    return style.choose("response", response, source.responses)
 
 
 def as_numbers(column: Any) -> tuple[np.ndarray, pd.Index | None]:
@@ -74,7 +86,7 @@ def as_numbers(column: Any) -> tuple[np.ndarray, pd.Index | None]:
 
 
 def series(
-    result: Result | xr.Dataset,
+    result: SwitchingResult | xr.Dataset,
     response: str | None = None,
     *,
     sequence: Any = None,
@@ -109,7 +121,7 @@ def series(
     )  # fmt: skip
     ax.add_collection(spells, autolim=False)
     # A line would suggest values between labels, or sweep across the circle at its cut.
-    kind = kind_of(result.problem, track.name) if isinstance(result, Result) else "amounts"
+    kind = "amounts" if isinstance(result, xr.Dataset) else kind_of(result.source, track.name)
     if kind != "amounts" or track.levels is not None:
         ax.plot(timeline.x, track.values, "o", color=style.INK, markersize=2, markeredgewidth=0)
     else:
@@ -120,7 +132,7 @@ def series(
 
 
 def probabilities(
-    result: Result,
+    result: SwitchingResult,
     kind: Literal["smoothed", "filtered", "predicted"] = "smoothed",
     *,
     sequence: Any = None,
@@ -131,12 +143,11 @@ def probabilities(
     ``kind`` says which data they are given. ``sequence`` and ``ax`` are as in :func:`series`.
     """
     kind = style.choose("kind", kind, ["smoothed", "filtered", "predicted"])
-    laws = getattr(checked(result), kind)()
-    problem = result.problem
+    source, laws = checked(result), getattr(result, kind)()
     # Rows without a regime stay blank, as they do in the plot of the series.
-    stacked = np.zeros((laws.shape[1] + 1, len(problem.table)))
-    stacked[1:, problem.shown(problem.steps.rows)] = laws.to_numpy().T.cumsum(axis=0)
-    index = problem.table.labels(np.arange(len(problem.table)))
+    stacked = np.zeros((laws.shape[1] + 1, len(source.table)))
+    stacked[1:, source.rows] = laws.to_numpy().T.cumsum(axis=0)
+    index = source.table.labels(np.arange(len(source.table)))
     rows = rows_of(index, sequence)
     ax = ax or style.new_axes(style.WIDE)
     edges = Timeline(ax, index[rows]).edges
@@ -152,7 +163,7 @@ def probabilities(
 
 
 def lag_plot(
-    result: Result | xr.Dataset,
+    result: SwitchingResult | xr.Dataset,
     response: str | None = None,
     *,
     lag: int = 1,

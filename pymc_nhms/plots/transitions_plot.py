@@ -54,7 +54,13 @@ def transitions(
     -------
     The axes, or an array of them if there are several panels.
     """
-    spec = (result if isinstance(result, Bootstrap) else checked(result)).problem.spec
+    if not isinstance(result, Result | Bootstrap):
+        checked(result)
+        raise ValueError(
+            "plots.transitions needs a formula model, whose covariates it can vary. For a PyMC "
+            "model, plot the draws of a pm.Deterministic that holds the probabilities."
+        )
+    spec = result.problem.spec
     if spec.regimes == 1:
         raise ValueError("A model with one regime has no moves to plot.")
     if over is None:

@@ -22,6 +22,7 @@ from pymc_nhms.prediction.origins import continuing, state_before
 from pymc_nhms.prediction.predictive import Predictions
 from pymc_nhms.prediction.responses import family_of, kind_of, measured
 from pymc_nhms.prediction.simulated_data import check_rows, thinning, to_dataset
+from pymc_nhms.prediction.source import Source
 from pymc_nhms.simulation import GapFilter, Generator
 from pymc_nhms.specification.estimability import check_drawn
 from pymc_nhms.specification.problem import Problem
@@ -43,7 +44,7 @@ def forecast(
 ) -> xr.Dataset:
     """Draw the rows after each sequence's last; summarise them too if there are ``quantiles``."""
     rng, draws, spec = np.random.default_rng(seed), check_count("draws", draws), problem.spec
-    levels = None if quantiles is None else _checked(quantiles)
+    levels = None if quantiles is None else checked_levels(quantiles)
     table, is_new = _future_table(problem, steps, data)
     # Rows at the end that lack the responses which feed back are drawn too, and not reported.
     is_past = table.has_any(spec.needs.responses) if spec.has_feedback else ~is_new
@@ -78,7 +79,7 @@ def forecast(
     if levels is None:
         return result
     predictions = Predictions(window, every, state, drawn, gaps)
-    return _with_summary(result, problem, predictions, wanted, levels)
+    return with_summary(result, problem, predictions, wanted, levels)
 
 
 def _origins(table: Table, needs: Requirements, first: np.ndarray, stops: np.ndarray) -> np.ndarray:
@@ -94,7 +95,8 @@ def _origins(table: Table, needs: Requirements, first: np.ndarray, stops: np.nda
     return np.where(has_gap & is_near, origins, first)
 
 
-def _checked(quantiles: Sequence[float]) -> np.ndarray:
+def checked_levels(quantiles: Sequence[float]) -> np.ndarray:
+    """Return the probabilities of a summary's quantiles."""
     levels = np.atleast_1d(np.asarray(quantiles, float))
     if levels.ndim > 1 or not ((levels > 0) & (levels < 1)).all():
         raise ValueError(
@@ -153,13 +155,14 @@ def _check_more_than_responses(problem: Problem, data: Any) -> None:
         )
 
 
-def _with_summary(
+def with_summary(
     result: xr.Dataset,
-    problem: Problem,
-    predictions: Predictions,
+    problem: Problem | Source,
+    predictions: Any,
     wanted: np.ndarray,
     levels: np.ndarray,
 ) -> xr.Dataset:
+    """Add the means and quantiles of anything with the ``mixtures`` of :class:`Predictions`."""
     chances = predictions.regime_probabilities().T[wanted]
     added: dict[str, Any] = {"regime_probability": (("time", "regime_number"), chances)}
     for name in measured(problem):
@@ -175,5 +178,5 @@ def _with_summary(
         added[f"{name}_quantile"] = ("quantile", "time"), cuts[:, wanted]
     for name in sorted(added.keys() & result.keys()):
         raise ValueError(f"The summary would replace the response {name!r}. Rename that column.")
-    coords = {"quantile": levels, "regime_number": np.arange(problem.spec.regimes)}
+    coords = {"quantile": levels, "regime_number": np.arange(problem.regimes)}
     return result.assign(added).assign_coords(coords)

@@ -5,6 +5,7 @@ from typing import Literal
 import pandas as pd
 
 from pymc_nhms.families import Categorical, Family
+from pymc_nhms.prediction.source import Source
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.supports import ANGLES
 
@@ -17,12 +18,12 @@ def holds_angles(family: Family) -> bool:
     return family.support.description == ANGLES.description
 
 
-def family_of(problem: Problem, response: str) -> Family:
+def family_of(problem: Problem | Source, response: str) -> Family:
     """Return the family that has a response."""
-    return next(f for f in problem.spec.needs.families if response in f.responses)
+    return next(f for f in problem.families if response in f.responses)
 
 
-def kind_of(problem: Problem, response: str) -> Kind:
+def kind_of(problem: Problem | Source, response: str) -> Kind:
     """Say what a response's values are."""
     family, column = family_of(problem, response), problem.table.columns[response]
     if isinstance(family, Categorical) or isinstance(column, pd.Categorical):
@@ -30,6 +31,7 @@ def kind_of(problem: Problem, response: str) -> Kind:
     return "angles" if holds_angles(family) else "amounts"
 
 
-def measured(problem: Problem) -> list[str]:
+def measured(problem: Problem | Source) -> list[str]:
     """Return the responses that are amounts or angles."""
-    return [name for name in problem.spec.needs.responses if kind_of(problem, name) != "labels"]
+    names = (name for family in problem.families for name in family.responses)
+    return [name for name in names if kind_of(problem, name) != "labels"]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_nhms.chain.state_space import row_of
 from pymc_nhms.data.tables import Table, pick
 from pymc_nhms.data.tables.editing import (
     append_rows,
@@ -20,6 +21,7 @@ from pymc_nhms.data.tables.editing import (
 from pymc_nhms.limits import MAX_ROWS, check_array, check_count
 from pymc_nhms.parameters.blocks import REGIME
 from pymc_nhms.prediction.continuation import read_rows
+from pymc_nhms.prediction.source import Source
 from pymc_nhms.simulation import Generator
 from pymc_nhms.specification.estimability import check_drawn
 from pymc_nhms.specification.problem import Problem
@@ -57,7 +59,7 @@ def variable_name(response: str) -> str:
 
 
 def to_dataset(
-    fitted: Problem,
+    fitted: Problem | Source,
     table: Table,
     rows: np.ndarray,
     states: np.ndarray,
@@ -68,15 +70,15 @@ def to_dataset(
     coords["time"] = ("time", table.times[rows].rename("time"))
     if table.sequences is not None:
         coords["sequence"] = ("time", table.sequences[rows].to_numpy())
-    spec, variables = fitted.spec, {}
-    for family in spec.needs.families:
+    variables = {}
+    for family in fitted.families:
         for name in family.responses:
             values = responses[name]
             column = np.asarray(family.as_column(values.ravel(), fitted.table.columns[name]))
             if family.support.is_discrete and not np.isnan(values).any():
                 column = column.astype(np.int64)
             variables[variable_name(name)] = column.reshape(values.shape)
-    variables[REGIME] = spec.state_space.regime_of(states)
+    variables[REGIME] = row_of(states, fitted.regimes) if states.max() >= fitted.regimes else states
     return xr.Dataset({k: (("draw", "time"), v) for k, v in variables.items()}, coords)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_nhms.dynamics.quantities import Quantity
+from pymc_nhms.prediction.formula_source import FormulaSource
 from pymc_nhms.results.transition_methods import Dynamics
 from pymc_nhms.specification.named_parameters import to_dataset
 from pymc_nhms.specification.problem import Problem
@@ -27,6 +28,11 @@ class Bootstrap(Dynamics, Printable):
     def __init__(self, problem: Problem, coefs: np.ndarray, refits: Refits) -> None:
         self.problem, self.coefs, self._refits = problem, coefs, refits
         self._draws, self.counts = refits.coefs, refits.counts
+
+    @property
+    def source(self) -> FormulaSource:
+        """The fit that was resampled."""
+        return FormulaSource(self.problem, self.coefs[None])
 
     @property
     def params(self) -> xr.Dataset:

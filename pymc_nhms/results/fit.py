@@ -1,6 +1,5 @@
 """A model at one set of parameters."""
 
-import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -24,6 +23,7 @@ from pymc_nhms.priors import Prior
 from pymc_nhms.results import report
 from pymc_nhms.results.bootstrap_result import Bootstrap
 from pymc_nhms.results.result import Result
+from pymc_nhms.results.switching_result import InformationCriteria
 from pymc_nhms.search.covariance import Covariance
 from pymc_nhms.search.optimiser import DEFAULT_MAX_ITER
 from pymc_nhms.search.optimum import COLLAPSED, REGULAR, Optimum, Search
@@ -44,7 +44,7 @@ _TITLES = {
 }
 
 
-class Fit(Result, Printable):
+class Fit(Result, InformationCriteria, Printable):
     """The result of :meth:`Model.fit` or :meth:`Model.at`.
 
     Attributes
@@ -71,16 +71,6 @@ class Fit(Result, Printable):
     def loglik(self) -> float:
         """The log-likelihood."""
         return float(Likelihood(self.problem).value(self.coefs))
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion."""
-        return 2 * self.n_params - 2 * self.loglik
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion, with ``n_obs`` as the sample size."""
-        return self.n_params * math.log(self.n_obs) - 2 * self.loglik
 
     @property
     def params(self) -> xr.Dataset:

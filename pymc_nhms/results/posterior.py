@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,7 +58,6 @@ class Posterior(Result, Printable):
         super().__init__(model, self._chains.reshape(-1, self._chains.shape[2]))
         if self._effects:
             self.problem, self._draws = self._conditioned(np.random.default_rng(0))
-        inference_data.expect_constants(idata["posterior"].to_dataset())
 
     def _conditioned(self, rng: np.random.Generator, *tables: Table) -> tuple[Problem, np.ndarray]:
         """Return the model given its effects. Levels that the fit never met draw their own."""
@@ -142,10 +140,6 @@ class Posterior(Result, Printable):
         """Write the model, its data and the draws to one NetCDF file, for :func:`load`."""
         save_posterior(self.model.definition, self.idata, path)
 
-    @cached_property
-    def _by_chain(self) -> np.ndarray:
-        return self._draws.reshape(*self._chains.shape[:2], -1)
-
     def log_likelihood(self, kind: str | None = None) -> xr.DataArray:
         """Return the pointwise log-likelihood over ``chain``, ``draw`` and the scored steps.
 
@@ -156,12 +150,12 @@ class Posterior(Result, Printable):
             lagged responses; "one-step" for log p(step | earlier steps), the default otherwise;
             or "sequence" for one term per sequence. All are given any random effects.
         """
-        kind = pointwise.resolve_kind(self.problem, kind)
+        kind = pointwise.resolve_kind(self.source, kind)
         if "log_likelihood" in self.idata.children:
             for stored in self.idata["log_likelihood"].data_vars.values():
                 if stored.attrs.get("kind") == kind:
                     return stored
-        return pointwise.log_likelihood(self.problem, self._by_chain, kind)
+        return pointwise.log_likelihood(self.source, len(self._chains), kind)
 
     def loo(self, kind: str | None = None, **options: Any) -> Any:
         """Return ``arviz.loo`` on the terms of :meth:`log_likelihood`, to which ``options`` go.
@@ -169,13 +163,8 @@ class Posterior(Result, Printable):
         On one-step terms it ranks models well, but each term has still seen the future through the
         parameters: :meth:`leave_future_out` is the strict test.
         """
-        import arviz as az
-
-        terms = self.log_likelihood(kind).to_dataset(name=observed_name(self.problem))
-        posterior = self.idata["posterior"].to_dataset()
-        return az.loo(
-            xr.DataTree.from_dict({"posterior": posterior, "log_likelihood": terms}), **options
-        )
+        posterior, name = self.idata["posterior"].to_dataset(), observed_name(self.problem)
+        return pointwise.loo(posterior, self.log_likelihood(kind), name, options)
 
     def leave_future_out(
         self, first: int | None = None, *, pareto_k: float = 0.7, seed: Seed = None, **options: Any
@@ -212,7 +201,7 @@ class Posterior(Result, Printable):
         y = np.stack([drawn[name] for name in problem.spec.needs.responses], axis=-1)
         y = y.reshape(*self._chains.shape[:2], *y.shape[1:])
         self.idata["posterior_predictive"] = inference_data.observed_group(
-            problem, y, *inference_data.SAMPLE_DIMS
+            self.source, y, *inference_data.SAMPLE_DIMS
         )
         return self.idata
 

@@ -6,17 +6,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import xarray as xr
+from pymc.pytensorf import inputvars
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from pymc_nhms.distributions.graphs import NUMPY_MODE
+from pymc_nhms.distributions.sampled_chain import draws_of, posterior_draws, snapshot
 from pymc_nhms.parameters.blocks import REGIME, TO_REGIME
+from pymc_nhms.sampling.relabelling import SAMPLE_DIMS, Axes, named_axes, relabelled, tested_axes
 from pymc_nhms.search.optimum import FitWarning
 
 # With more regimes, draws move by one exchange at a time rather than by any permutation.
 _MOST_PERMUTED = 5
 _MOST_ROUNDS = 100
 _OWN_STARTS = 2
+_MOST_DRAWS_AGREE = 2 / 3
 # An R-hat above this, from at least so many draws a chain, is not chance.
 _DISAGREEING, _FEWEST_DRAWS = 1.1, 50
 
@@ -88,13 +94,14 @@ def align_regimes(
     dims: str | Sequence[str] = (REGIME, TO_REGIME),
     *,
     by: str | None = None,
+    model: pm.Model | None = None,
 ) -> Any:
     """Undo label switching in the draws of any PyMC model.
 
-    Every variable along ``dims`` takes part, and is renumbered. That is right when the model treats
-    its regimes alike, and each regime's parameters lie along those dimensions. Logits must be
-    against staying or against nothing, not against one fixed regime. It warns if the chains
-    still disagree afterwards, as they do in different modes.
+    The model must treat its regimes alike. Given the model, the likelihood shows how each variable
+    moves, named axes or not, and is never changed. Without it, the variables along ``dims`` move,
+    and one with any other axis that may run over regimes or moves is refused. It warns if the
+    chains still disagree afterwards, as they do in different modes.
 
     Parameters
     ----------
@@ -104,13 +111,16 @@ def align_regimes(
         The dimensions that run over the regimes. Those that no variable has are ignored.
     by
         Regimes are numbered by the rising mean of this variable, or of its first entry for each
-        regime. By default, the first variable that has just one of ``dims``.
+        regime. By default, the first variable that has just one of ``dims``; but regimes with
+        names keep the meaning that the priors, or else most of the draws, give them.
+    model
+        By default the model in context, if there is one.
 
     Returns
     -------
     A copy of ``idata`` with the ``posterior`` group renumbered.
     """
-    draws: Any = idata["posterior"].to_dataset() if isinstance(idata, xr.DataTree) else idata
+    draws: Any = posterior_draws(idata).transpose(*SAMPLE_DIMS, ...)
     wanted = [dims] if isinstance(dims, str) else list(dims)
     dims = [dim for dim in wanted if dim in draws.dims]
     if len({draws.sizes[dim] for dim in dims}) != 1:
@@ -119,10 +129,12 @@ def align_regimes(
             f"{dict(draws.sizes)}; name others in the model with dims=."
         )
     regimes, shape = draws.sizes[dims[0]], (draws.sizes["chain"], draws.sizes["draw"])
-    names = [name for name in draws if {*dims} & {*draws[name].dims}]
-    along: dict[Any, Any] = {name: draws[name].transpose("chain", "draw", ...) for name in names}
-    axes = {n: [v.dims.index(d) - 2 for d in dims if d in v.dims] for n, v in along.items()}
-    choices = [name for name in along if len(axes[name]) == 1]
+    if (model := model or pm.Model.get_context(error_if_none=False)) is None:
+        axes = named_axes(draws, dims, regimes)
+    else:
+        axes = tested_axes(model := snapshot(model), draws, dims, regimes)
+    along = {name: draws[name] for name in axes}
+    choices = [name for name in along if len(axes[name].regimes) == 1]
     if by is not None and by not in choices:
         raise ValueError(f"by must be one of {choices}, not {by!r}.")
 
@@ -134,28 +146,50 @@ def align_regimes(
     }
 
     def columns(order: np.ndarray) -> np.ndarray:
-        return np.concatenate([_reordered(spots[n], axes[n], order).ravel() for n in along])
+        return np.concatenate([axes[n].reordered(spots[n], order).ravel() for n in along])
 
     finite = np.where(np.isfinite(features), features, 0.0)
     pivot = np.median(finite[: shape[1]], axis=0)
     pivot = finite[np.abs((finite - pivot) / (finite.std(axis=0) + 1e-300)).sum(axis=1).argmin()]
     orders = best_orders(finite, columns, candidate_orders(regimes), regimes, pivot)
-    if choices:
+    if by is None and draws[dims[0]].dtype.kind in "OUST":
+        orders = orders[:, _order_of_names(draws, axes, orders, model)]
+    elif choices:
         name = by or choices[0]
-        levels = features[:, np.moveaxis(spots[name], axes[name][0], 0).reshape(regimes, -1)[:, 0]]
-        orders = orders[:, np.take_along_axis(levels, orders, axis=1).mean(axis=0).argsort()]
-    features = by_order(features, orders, lambda rows, order: rows[:, columns(order)])
+        firsts = np.moveaxis(spots[name], axes[name].regimes[0], 0).reshape(regimes, -1)[:, 0]
+        levels = np.take_along_axis(features[:, firsts], orders, axis=1)
+        orders = orders[:, levels.mean(axis=0).argsort()]
+    draws = relabelled(draws, axes, orders, model)
 
-    _warn_of_modes(features.reshape(*shape, -1), spots)
-    moved = {
-        n: v.copy(data=features[:, spots[n]].reshape(v.shape).astype(v.dtype))
-        for n, v in along.items()
-    }
+    moved = [draws[name].to_numpy().reshape(*shape, -1) for name in along]
+    _warn_of_modes(np.concatenate(moved, axis=2) * 1.0, spots)
     if not isinstance(idata, xr.DataTree):
-        return draws.assign(moved)
+        return draws
     result = idata.copy()
-    result["posterior"] = draws.assign(moved)
+    result["posterior"] = draws
     return result
+
+
+def _order_of_names(
+    draws: xr.Dataset, axes: dict[Any, Axes], orders: np.ndarray, model: pm.Model | None
+) -> np.ndarray:
+    """Return the order of the aligned regimes under which their names keep their meaning."""
+    # Each of these leaves some of the draws as they are.
+    choices, counts = np.unique(orders.argsort(axis=1), axis=0, return_counts=True)
+    if model is not None:
+        variables = inputvars([model.varlogp])
+        function = pm.compile(variables, model.varlogp, mode=NUMPY_MODE)
+        some = draws.isel(draw=[-1])
+        lasts = orders.reshape(draws.sizes["chain"], -1, orders.shape[1])[:, -1]
+        moved = (draws_of(relabelled(some, axes, lasts[:, o], None), variables) for o in choices)
+        priors = np.array([sum(map(function, *arrays)) for arrays in moved])
+        counts = counts * np.isclose(priors, priors.max())
+    elif counts.max() < _MOST_DRAWS_AGREE * len(orders):
+        raise ValueError(
+            f"The draws of {next(iter(axes))} disagree on what the regimes' names mean. Pass by=, "
+            "a variable that rises from the first name to the last, or model=."
+        )
+    return choices[counts.argmax()]
 
 
 def _warn_of_modes(features: np.ndarray, spots: dict[Any, np.ndarray]) -> None:
@@ -184,9 +218,3 @@ def by_order(
     for number, order in enumerate(distinct):
         result[group == number] = relabel(draws[group == number], order)
     return result
-
-
-def _reordered(array: np.ndarray, axes: Sequence[int], order: np.ndarray) -> np.ndarray:
-    for axis in axes:
-        array = array.take(order, axis)
-    return array

@@ -1,14 +1,15 @@
 """Between draws of the coefficients and the groups that ArviZ reads."""
 
-import warnings
 from collections.abc import Mapping
 
 import numpy as np
 import xarray as xr
 
 from pymc_nhms.parameters.blocks import RULED_OUT_LOGIT
+from pymc_nhms.prediction.formula_source import FormulaSource
 from pymc_nhms.priors.pieces import is_plain
 from pymc_nhms.sampling import pointwise
+from pymc_nhms.sampling.relabelling import SAMPLE_DIMS
 from pymc_nhms.specification import named_parameters
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.random_effects import Effects
@@ -16,7 +17,6 @@ from pymc_nhms.to_pymc.loglik_graph import observations
 from pymc_nhms.to_pymc.parameter_variables import variable_name
 from pymc_nhms.to_pymc.pymc_model import observed_name
 
-SAMPLE_DIMS = "chain", "draw"
 #: The most pointwise terms that are stored unasked: 400 MB.
 MOST_TERMS = 50_000_000
 
@@ -33,20 +33,6 @@ def posterior_group(effects: Effects, draws: np.ndarray) -> xr.Dataset:
         elif block.is_free and not is_plain(block):
             group[variable_name(block)] = dims, block.shaped(coefs)
     return group
-
-
-def expect_constants(group: xr.Dataset) -> None:
-    """If some entries are fixed, let ArviZ give them a NaN for R-hat without a warning as well.
-
-    It divides zero by zero there, in the user's own call, where no context of ours can reach.
-    Storing NaN instead would spoil ``arviz.loo``, which averages the effective sample size over
-    all entries.
-    """
-    if any(
-        (values == values.isel(chain=0, draw=0)).all(SAMPLE_DIMS).any() for values in group.values()
-    ):
-        module = r"arviz_stats\.base\.diagnostics"
-        warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning, module)
 
 
 def read_draws(effects: Effects, group: xr.Dataset) -> np.ndarray:
@@ -78,19 +64,16 @@ def to_idata(
     for block in effects.spec.blocks:
         if not (block.hidden or block.is_constant) and block.is_ruled_out.any():
             posterior[block.label].values[np.isneginf(posterior[block.label])] = RULED_OUT_LOGIT
-    tree = {
-        **groups,
-        "posterior": posterior,
-        "observed_data": observed_group(problem, y),
-    }
+    given, coefs = effects.conditional_problem(problem), effects.conditional_coefs(draws)
+    source = FormulaSource(given, coefs.reshape(-1, coefs.shape[2]))
+    tree = {**groups, "posterior": posterior, "observed_data": observed_group(source, y)}
     if draws[..., 0].size * len(y) <= MOST_TERMS:
-        given, coefs = effects.conditional_problem(problem), effects.conditional_coefs(draws)
-        terms = pointwise.log_likelihood(given, coefs, pointwise.resolve_kind(problem, None))
+        terms = pointwise.log_likelihood(source, len(draws), pointwise.ONE_STEP)
         tree["log_likelihood"] = terms.to_dataset(name=name)
     return xr.DataTree.from_dict(tree)
 
 
-def observed_group(problem: Problem, y: np.ndarray, *leading: str) -> xr.Dataset:
+def observed_group(source: FormulaSource, y: np.ndarray, *leading: str) -> xr.Dataset:
     """Label the scored steps of responses (..., T, responses) as the observed variable."""
-    values = y[..., 0] if y.shape[-1] == 1 else y
-    return pointwise.scored_steps(problem, values, *leading).to_dataset(name=observed_name(problem))
+    values = pointwise.scored_steps(source, y[..., 0] if y.shape[-1] == 1 else y, *leading)
+    return values.to_dataset(name=observed_name(source.problem))

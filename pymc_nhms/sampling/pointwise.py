@@ -1,14 +1,16 @@
 """The pointwise log-likelihood of a time series, in each of its meanings."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.limits import check_array
-from pymc_nhms.prediction.decoding import chains
+from pymc_nhms.prediction.source import Source
 from pymc_nhms.sampling.leave_one_out import left_out_terms
 from pymc_nhms.specification.problem import Problem
-from pymc_nhms.to_pymc.pymc_model import observed_coords
 
 LEAVE_ONE_OUT, ONE_STEP, SEQUENCE = "leave-one-out", "one-step", "sequence"
 MEANINGS = {
@@ -18,9 +20,9 @@ MEANINGS = {
 }
 
 
-def resolve_kind(problem: Problem, kind: str | None) -> str:
+def resolve_kind(source: Source, kind: str | None) -> str:
     """Return ``kind`` checked, or the best that applies to single steps."""
-    is_fed = problem.spec.has_feedback or bool(problem.spec.needs.response_lags)
+    is_fed = source.has_feedback
     if kind is None:
         return ONE_STEP if is_fed else LEAVE_ONE_OUT
     if kind not in MEANINGS:
@@ -30,7 +32,7 @@ def resolve_kind(problem: Problem, kind: str | None) -> str:
             "A response that later steps read as a lag cannot be left out. Use kind='one-step', "
             "or leave_future_out()."
         )
-    if kind == SEQUENCE and len(problem.table.starts) < 2:
+    if kind == SEQUENCE and len(source.table.starts) < 2:
         raise ValueError("kind='sequence' needs a model with several sequences.")
     return kind
 
@@ -45,36 +47,57 @@ def one_step_terms(problem: Problem, draws: np.ndarray) -> np.ndarray:
     return terms
 
 
-def scored_steps(problem: Problem, values: np.ndarray, *leading: str) -> xr.DataArray:
+def _storable(labels: pd.Index) -> np.ndarray:
+    """Return labels of a type that NetCDF holds: periods by their start, and zoned times in UTC."""
+    if isinstance(labels, pd.PeriodIndex):
+        return labels.to_timestamp().to_numpy()
+    if isinstance(labels, pd.DatetimeIndex):
+        return labels.to_numpy(f"M8[{labels.unit}]")
+    values = labels.to_numpy()
+    return np.array([*map(str, values)], object) if values.dtype.kind == "O" else values
+
+
+def scored_steps(source: Source, values: np.ndarray, *leading: str) -> xr.DataArray:
     """Label the scored steps of ``values`` (..., T) or (..., T, responses)."""
-    coords, table, rows = observed_coords(problem), problem.table, problem.steps.rows
-    step, dims = next(iter(coords)), (*leading, *coords)[: values.ndim]
+    table, rows = source.table, source.step_rows
+    times = table.times[rows]
+    is_series = table.sequences is None and times.is_unique and times.nlevels == 1
+    step = "time" if is_series else "step"
     labels: dict = {d: np.arange(size) for d, size in zip(leading, values.shape, strict=False)}
-    labels |= {dim: coords[dim] for dim in dims[len(leading) :]}
+    labels[step] = _storable(times) if is_series else np.arange(len(rows))
+    if values.ndim > len(labels):
+        labels["observed_response"] = source.responses
+    dims = list(labels)
     if table.sequences is not None:
-        labels["sequence"] = step, table.sequences[rows].to_numpy()
-        labels["time"] = step, table.times[rows].to_numpy()
-    array, scored = xr.DataArray(values, labels, dims), problem.steps.scored
-    return array if scored.all() else array.isel({step: scored})
+        labels["sequence"] = step, _storable(table.sequences[rows])
+        labels["time"] = step, _storable(times)
+    array = xr.DataArray(values, labels, dims)
+    return array if source.scored.all() else array.isel({step: source.scored})
 
 
-def log_likelihood(problem: Problem, draws: np.ndarray, kind: str) -> xr.DataArray:
-    """Return the terms of ``kind`` for ``draws`` (chains, n, size). Missing steps are left out."""
-    flat = draws.reshape(-1, draws.shape[2])
-    if kind == LEAVE_ONE_OUT:
-        check_array("The pointwise log-likelihood", len(flat), len(problem.steps))
-        shape = np.dtype((float, (len(problem.steps),)))
-        terms: np.ndarray = np.fromiter(
-            map(left_out_terms, chains(problem, flat)), shape, len(flat)
-        )
-    else:
-        terms = one_step_terms(problem, flat)
-    terms = terms.reshape(*draws.shape[:2], -1)
-    if kind == SEQUENCE and problem.table.sequences is not None:
-        first = problem.steps.starts[~problem.steps.restarts(problem.table)]
-        names = problem.table.sequences[problem.steps.rows[first]].to_numpy()
+def log_likelihood(source: Source, chains: int, kind: str | None) -> xr.DataArray:
+    """Return the terms of ``kind`` for the draws of so many ``chains``, without missing steps."""
+    kind, steps = resolve_kind(source, kind), len(source.step_rows)
+    check_array("The pointwise log-likelihood", source.n_draws, steps)
+    terms: np.ndarray = np.empty(source.n_draws * steps)
+    done = 0
+    for chain in source.chains():
+        own = left_out_terms(chain) if kind == LEAVE_ONE_OUT else chain.terms()
+        terms[done : (done := done + len(own))] = own
+    terms = terms.reshape(chains, -1, steps)
+    if kind == SEQUENCE and source.table.sequences is not None:
+        first = np.unique(source.table.sequence_numbers[source.step_rows], return_index=True)[1]
+        names = source.table.sequences[source.step_rows[first]].to_numpy()
         coords = {"chain": range(len(terms)), "draw": range(terms.shape[1]), "sequence": names}
         result = xr.DataArray(np.add.reduceat(terms, first, axis=2), coords)
     else:
-        result = scored_steps(problem, terms, "chain", "draw")
+        result = scored_steps(source, terms, "chain", "draw")
     return result.assign_attrs(kind=kind, meaning=MEANINGS[kind])
+
+
+def loo(posterior: xr.Dataset, terms: xr.DataArray, name: str, options: dict[str, Any]) -> Any:
+    """Return ``arviz.loo`` on the ``terms`` of a ``posterior``'s draws."""
+    import arviz as az
+
+    groups = {"posterior": posterior, "log_likelihood": terms.to_dataset(name=name)}
+    return az.loo(xr.DataTree.from_dict(groups), **options)

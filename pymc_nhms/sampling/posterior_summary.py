@@ -36,10 +36,19 @@ def row_values(effects: Effects, draws: np.ndarray) -> tuple[pd.Index, np.ndarra
 
 def summarise(effects: Effects, draws: np.ndarray, level: float, is_chain: bool) -> pd.DataFrame:
     """Return the summary of ``draws`` (chains, n, size), with diagnostics if ``is_chain``."""
+    return summary_table(*row_values(effects, draws), level, is_chain)
+
+
+def summary_table(
+    index: pd.Index, values: np.ndarray, level: float, is_chain: bool
+) -> pd.DataFrame:
+    """Return the summary of ``values`` (chains, n, rows)."""
     tail = check_level(level)
-    index, values = row_values(effects, draws)
     lower, upper = np.quantile(values, [tail, 1 - tail], axis=(0, 1))
-    columns = {"estimate": values.mean(axis=(0, 1)), "se": values.std(axis=(0, 1), ddof=1)}
+    columns = {
+        "estimate": values.mean(axis=(0, 1)),
+        "se": pd.DataFrame(np.concatenate(values)).std().to_numpy(),
+    }
     table = pd.DataFrame(columns | {"lower": lower, "upper": upper}, index)
     if not is_chain:
         return table

@@ -1,6 +1,7 @@
 """A model together with one table, as the arrays that its likelihood reads."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from pymc_nhms.components.component import Part
 from pymc_nhms.data.formulas import Design
 from pymc_nhms.data.tables import Table
 from pymc_nhms.data.tables.columns import text_for_numbers
+from pymc_nhms.families import Family
 from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.specification.specification import Specification, checked_steps
@@ -51,6 +53,16 @@ class Problem:
     def n_obs(self) -> int:
         """The number of scored rows."""
         return int(self.steps.scored.sum())
+
+    @property
+    def families(self) -> Sequence[Family]:
+        """The families of the responses."""
+        return self.spec.needs.families
+
+    @property
+    def regimes(self) -> int:
+        """The number of regimes."""
+        return self.spec.regimes
 
     @cached_property
     def index(self) -> pd.Index:

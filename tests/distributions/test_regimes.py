@@ -8,8 +8,13 @@ import xarray as xr
 from scipy import stats
 from scipy.special import softmax
 
-from pymc_nhms.distributions import HiddenMarkov, MarkovSwitching, logit_transition, recover_regimes
-from pymc_nhms.distributions import recovery as regimes
+from pymc_nhms.distributions import (
+    HiddenMarkov,
+    MarkovSwitching,
+    logit_transition,
+    recover_regimes,
+    sampled_chain,
+)
 from pymc_nhms.ops import chain_loglik, forward_loglik
 from tests import enumeration
 from tests.distributions.reference import all_paths, stationary, two_regimes
@@ -34,7 +39,7 @@ def path_chances(sigma):
 
 
 def test_smoothed_probabilities_follow_each_draw(model, monkeypatch):
-    monkeypatch.setattr(regimes, "_BATCH_FLOATS", 64)  # a full batch of four, and a short one
+    monkeypatch.setattr(sampled_chain, "_BATCH_FLOATS", 64)  # a full batch of four, and a short one
     sigma = np.array([[0.5, 1.0, 2.0], [3.0, 0.7, 1.2]])
     found = recover_regimes(xr.Dataset({"sigma": (("chain", "draw"), sigma)}), model)["y_smoothed"]
     for index in np.ndindex(sigma.shape):

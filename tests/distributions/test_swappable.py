@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pymc.dims as pmd
+import pytensor
 import pytest
 import xarray as xr
 from scipy import stats
@@ -67,3 +68,24 @@ def test_regimes_are_recovered_under_priors_with_named_axes():
     found = nhms.recover_regimes(xr.Dataset({"rates": (("draw", "regime"), [RATES] * 2)}), model)
     expected = nhms.recover_regimes(xr.Dataset(), fixed)
     np.testing.assert_allclose(found["y_smoothed"], [expected["y_smoothed"]] * 2)
+
+
+def test_observe_brings_missing_counts_to_a_variable_that_holds_floats():
+    with pm.Model() as model:
+        counts(steps=6, dtype="float64")
+    observed = pm.observe(model, {"y": COUNTS})
+    assert observed.compile_logp()({}) == pytest.approx(terms(DENSITY, P).sum())
+
+
+def test_single_precision_is_scored_decoded_and_forecast():
+    with pytensor.config.change_flags(floatX="float32"):
+        with pm.Model(coords={"regime": [0, 1]}) as model:
+            rates = pmd.HalfNormal("rates", 5, dims="regime").values
+            nhms.HiddenMarkov("y", pm.Poisson.dist(rates), P, observed=COUNTS)
+        point = {"rates_log__": np.log(RATES, dtype="float32")}
+        loglik = model.compile_logp([model["y"]])(point)
+        result = nhms.from_pymc(model, xr.Dataset({"rates": ("regime", RATES)}))
+        ahead, residuals = result.forecast(1, summary=True), result.residuals(seed=0)
+    assert loglik == pytest.approx(terms(DENSITY, P).sum(), rel=1e-5)
+    assert ahead["y_mean"].item() == pytest.approx(result.filtered().iloc[-1] @ P @ RATES)
+    assert residuals["y"].isna().tolist() == np.isnan(COUNTS).tolist()

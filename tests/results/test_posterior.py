@@ -1,9 +1,12 @@
+import warnings
+
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 import pymc_nhms as nhms
 from pymc_nhms.results.posterior import Posterior
@@ -48,9 +51,10 @@ def test_a_long_series_gives_the_mle_and_its_standard_errors(long, posterior):
 def test_arviz_reads_the_draws_as_they_are(posterior):
     idata = posterior.idata
     assert az.summary(idata)["r_hat"].astype(float).max() <= 1.01
-    assert idata["log_likelihood"]["y"].attrs["kind"] == "leave-one-out"
+    draw = idata["posterior"].to_dataset().isel(chain=0, draw=0)
+    assert idata["log_likelihood"]["y"][0, 0].sum() == pytest.approx(posterior.model.loglik(draw))
     assert az.loo(idata).n_data_points == posterior.n_obs == 998
-    assert az.loo(idata).elpd == pytest.approx(posterior.loo().elpd)
+    assert az.loo(idata).elpd == pytest.approx(posterior.loo("one-step").elpd)
     # A step is easier to predict from both sides than from the past alone.
     assert posterior.loo("one-step").elpd < posterior.loo().elpd - 20
     for plot in (az.plot_trace, az.plot_rank, az.plot_energy):
@@ -58,14 +62,38 @@ def test_arviz_reads_the_draws_as_they_are(posterior):
     plt.close("all")
 
 
-def test_arviz_summarises_fixed_entries_without_a_warning(plain):
+# ArviZ divides zero by zero for the R-hat of a fixed entry.
+FIXED_ENTRIES = pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:arviz_stats")
+
+
+@FIXED_ENTRIES
+def test_fixed_entries_have_no_r_hat_and_set_no_global_filter(plain):
     posterior = two_levels(plain, transition=nhms.Logit("~ x")).sample(chains=2, tune=300, **QUIET)
     table = az.summary(posterior.idata, round_to="none")
     assert table["r_hat"].isna().equals(table["sd"] == 0)
     assert table["r_hat"].isna().sum() == 4
+    with warnings.catch_warnings():
+        warnings.resetwarnings()
+        Posterior(posterior.model, posterior.idata)
+        assert not warnings.filters
 
 
-def test_arviz_summarises_a_forbidden_move_without_a_warning(plain):
+@pytest.mark.parametrize("panel", [None, "id"])
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_draws_with_periods_or_zoned_times_go_to_netcdf(plain, zone, panel, tmp_path):
+    days = pd.date_range("2001-01-01", periods=len(plain), tz=zone)
+    table = plain.assign(
+        day=days if zone else days.to_period("D"), id=np.where(plain.index < 90, "a", "b")
+    )
+    posterior = two_levels(table, time="day", sequence=panel).approximate(20, seed=0)
+    posterior.add_predictive(0).to_netcdf(tmp_path / "draws.nc")
+    with xr.open_datatree(tmp_path / "draws.nc") as again:
+        np.testing.assert_array_equal(again["log_likelihood"]["time"], days.to_numpy("M8[ns]"))
+        np.testing.assert_array_equal(again["observed_data"]["y"], plain["y"])
+
+
+@FIXED_ENTRIES
+def test_arviz_summarises_a_forbidden_move(plain):
     onward = nhms.Logit("~ x", allowed=[[1, 1], [0, 1]])
     model = two_levels(plain.sort_values("truth"), transition=onward)
     posterior = model.sample(chains=2, tune=300, **QUIET)

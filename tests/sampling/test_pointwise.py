@@ -5,6 +5,7 @@ from scipy import stats
 import pymc_nhms as nhms
 from pymc_nhms.diagnostics.leave_future_out import leave_future_out
 from pymc_nhms.likelihood.likelihood import Likelihood
+from pymc_nhms.prediction.formula_source import FormulaSource
 from pymc_nhms.sampling import pointwise
 from pymc_nhms.specification.problem import Problem
 
@@ -26,24 +27,23 @@ def test_leave_one_out_is_the_likelihood_less_that_without_the_step(plain, trans
         y = np.where(np.arange(30) == row, np.nan, problem.table.columns["y"])
         return Likelihood(Problem(problem.spec, problem.table.with_columns({"y": y}))).value(coefs)
 
-    terms = pointwise.log_likelihood(
-        problem, coefs[None, None], pointwise.resolve_kind(problem, None)
-    )
+    source = FormulaSource(problem, coefs[None])
+    terms = pointwise.log_likelihood(source, 1, None)
     expected = [without(-1) - without(row) for row in range(30) if row != 7]
     np.testing.assert_allclose(terms[0, 0], expected, atol=1e-9)
 
-    by_animal = pointwise.log_likelihood(problem, coefs[None, None], "sequence")
+    by_animal = pointwise.log_likelihood(source, 1, "sequence")
     alone = [
         model.definition.on(problem.spec.columns.read(own)) for _, own in table.groupby("animal")
     ]
     np.testing.assert_allclose(by_animal[0, 0], [Likelihood(m.problem).value(coefs) for m in alone])
 
 
-def test_kinds_that_do_not_apply_are_refused(lynx_model):
-    assert pointwise.resolve_kind(lynx_model.definition.problem, None) == "one-step"
+def test_kinds_that_do_not_apply_are_refused(lynx_fit):
+    assert pointwise.resolve_kind(lynx_fit.source, None) == "one-step"
     for kind, message in [("leave-one-out", "as a lag"), ("sequence", "several"), ("x", "one of")]:
         with pytest.raises(ValueError, match=message):
-            pointwise.resolve_kind(lynx_model.definition.problem, kind)
+            pointwise.resolve_kind(lynx_fit.source, kind)
 
 
 def test_leave_future_out_matches_the_conjugate_forecasts():

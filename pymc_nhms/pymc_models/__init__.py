@@ -1,0 +1,1 @@
+"""Results for a model that was written in PyMC."""
