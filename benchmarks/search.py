@@ -12,7 +12,7 @@ from statsmodels.tsa.regime_switching.tests import test_markov_autoregression as
 from timing import header, row
 
 import pymc_nhms as nhms
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.search.optimum import choose
 
@@ -65,7 +65,7 @@ def random_optima(model):
                 own[..., 0] -= 2 * (1 - np.eye(regimes))
             elif layout.blocks[name].is_free:
                 own[:] = centres[name] + own * rng.choice([0.2, 0.5])
-        found = Climber()(likelihood, coefs, tolerance=1e-3)
+        found = Estimator()(likelihood, coefs, tolerance=1e-3)
         if found is not None and found.status == "regular" and found.converged:
             yield found
 

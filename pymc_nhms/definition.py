@@ -9,7 +9,7 @@ import numpy as np
 
 from pymc_nhms.data.tables import Table
 from pymc_nhms.estimation.estimate import estimate
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.estimation.numbering import check_order_by
 from pymc_nhms.priors import Prior
 from pymc_nhms.search.optimum import Search
@@ -55,12 +55,12 @@ class Definition:
         """Tell whether regimes take the standard order. Only ``order_by`` overrules a start."""
         return start is None or self.problem.spec.order_by is not None
 
-    def climber(self, method: str) -> Climber:
+    def estimator(self, method: str) -> Estimator:
         """Return the optimiser of a method of ``fit``."""
-        climbers = {"mle": Climber(), "em": Climber(by_em=True), "map": Climber(self.prior)}
-        if method not in climbers:
-            raise ValueError(f"method must be one of {list(climbers)}, not {method!r}.")
-        return climbers[method]
+        estimators = {"mle": Estimator(), "em": Estimator(by_em=True), "map": Estimator(self.prior)}
+        if method not in estimators:
+            raise ValueError(f"method must be one of {list(estimators)}, not {method!r}.")
+        return estimators[method]
 
     def refuse_effects(self, method: str) -> None:
         """Raise an error if the model has random effects, which ``method`` cannot take."""
@@ -75,7 +75,7 @@ class Definition:
         check_estimable(self.problem)
         return estimate(
             self.problem,
-            self.climber(method),
+            self.estimator(method),
             start=None if start is None else from_params(self.problem.spec, start),
             renumber=self.renumbers(start) and self.prior.is_exchangeable,
             **options,

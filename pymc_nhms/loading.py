@@ -79,6 +79,6 @@ def _fit(model: Model, coefs: np.ndarray, saved: Mapping[str, Any]) -> Fit:
         for values, verdict in zip(coefs, saved["optima"], strict=True)
     )
     if saved["method"] != "given":
-        model.definition.climber(saved["method"])  # Refuses a method that this version lacks.
+        model.definition.estimator(saved["method"])  # Refuses a method that this version lacks.
     search = Search(optima, int(saved["failed_starts"]), str(saved["caution"]))
     return Fit(model, search, saved["method"])

@@ -60,13 +60,13 @@ def simulation_study(
     replicates = check_count("replicates", replicates)
     starts = None if starts is None else check_count("starts", starts)
     check_level(level)
-    climber = truth.model.definition.climber(method)
+    estimator = truth.model.definition.estimator(method)
     # Every size is checked before the first takes any time.
     problems = {size: for_steps(truth.problem, size) for size in steps}
     rngs, tables = np.random.default_rng(seed).spawn(len(steps)), {}
     for (size, problem), rng in zip(problems.items(), rngs, strict=True):
         tables[size] = study(
-            problem, truth.coefs, replicates, climber=climber, starts=starts,
+            problem, truth.coefs, replicates, estimator=estimator, starts=starts,
             level=level, seed=rng, n_jobs=n_jobs, progressbar=progressbar,
             description=f"Size {size:,}",
         )  # fmt: skip

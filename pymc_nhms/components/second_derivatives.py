@@ -10,9 +10,10 @@ import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError, pullback
 from pytensor.graph import rewrite_graph
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import variable_depends_on
+from pytensor.graph.traversal import toposort, variable_depends_on
 from pytensor.graph.utils import MethodNotDefined
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.blockwise import Blockwise
 
 from pymc_nhms.components.straight_line import in_two_parts
 from pymc_nhms.distributions.graphs import INLINE
@@ -32,8 +33,11 @@ class SecondDerivatives(NamedTuple):
 def second_derivatives(
     inputs: list, moving: list, value: TensorVariable
 ) -> SecondDerivatives | None:
-    """Return those of ``value`` for the ``moving`` inputs, or None if PyTensor has none."""
+    """Return those of ``value`` for the ``moving`` inputs, or None if NumPy cannot run them."""
     value = rewrite_graph(value, include=(), custom_rewrite=INLINE, clone=True)
+    # Factorisations would loop in Python, over the steps and the directions.
+    if any(isinstance(node.op, Blockwise) for node in toposort([value])):
+        return None
     cotangent, h_cotangent, rates = value.type(), value.type(), [p.type() for p in moving]
 
     def pulled(outputs: list, wrt: list, cotangents: list) -> list:

@@ -14,6 +14,7 @@ NO_GAPS = (
     "with state=, no value of observed, presample or covariates may be missing, since every later "
     "state would be unknown. Drop the row, and begin a new sequence after it with sequence="
 )
+_OTHER_LENGTH = "covariates must have one row for each row of observed"
 
 
 def states_after(process: Process, inputs: Inputs, value: TensorVariable) -> TensorVariable:
@@ -38,7 +39,7 @@ def states_after(process: Process, inputs: Inputs, value: TensorVariable) -> Ten
         return carried.type.filter_variable(following)
 
     # A scan stops quietly at its shortest sequence.
-    rows = [pt.specify_shape(x, (value.shape[0], *[None] * (x.ndim - 1))) for x in rows]
+    rows = [require(x, pt.eq(x.shape[0], value.shape[0]), _OTHER_LENGTH) for x in rows]
     return pytensor.scan(
         one_step,
         sequences=[is_start, first[pt.cumsum(is_start) - 1], *rows],

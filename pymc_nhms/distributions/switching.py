@@ -22,8 +22,8 @@ class _Switching(pm.Distribution):
     rv_type = SwitchingRV
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
-        index, sequence = getattr(observed, "index", None), kwargs.get("sequence", 0)
-        is_listed = not isinstance(sequence, Variable) and np.ndim(sequence) == 1
+        index, sequence = getattr(observed, "index", None), kwargs.get("sequence")
+        is_listed = not isinstance(sequence, Variable) and np.ndim(np.asarray(sequence)) == 1
         labels = Labels(
             index if isinstance(index, pd.Index) and index.nlevels == 1 else None,
             pd.Index(sequence, tupleize_cols=False) if is_listed else None,

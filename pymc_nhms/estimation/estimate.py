@@ -7,7 +7,7 @@ import numpy as np
 
 from pymc_nhms.estimation.formula_search import search
 from pymc_nhms.estimation.inspection import count_values, inspector_of
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.estimation.numbering import regime_order
 from pymc_nhms.estimation.thresholds import search_thresholds
 from pymc_nhms.likelihood.likelihood import Likelihood
@@ -17,7 +17,12 @@ from pymc_nhms.specification.problem import Problem
 
 
 def estimate(
-    problem: Problem, climber: Climber, *, start: np.ndarray | None, renumber: bool, **options: Any
+    problem: Problem,
+    estimator: Estimator,
+    *,
+    start: np.ndarray | None,
+    renumber: bool,
+    **options: Any,
 ) -> Search:
     """Search for the optimum. With ``renumber``, the chosen one follows :func:`regime_order`."""
     if problem.n_obs == 1:
@@ -26,7 +31,7 @@ def estimate(
             "more rows, or evaluate it with at()."
         )
     parameters, values = problem.spec.layout.n_params, count_values(problem)
-    if parameters > values and climber.prior is None:
+    if parameters > values and estimator.prior is None:
         raise ValueError(
             f"The model has {parameters} parameters, but there are only {values} values to score. "
             "Use fewer regimes or terms, share parameters, or fit with priors (method='map')."
@@ -34,8 +39,8 @@ def estimate(
     if not problem.spec.transition.component.is_hidden:
         # The data give the regimes, so there is no use for a start, and nothing to renumber.
         max_iter = options.get("max_iter", DEFAULT_MAX_ITER)
-        return search_thresholds(problem, climber, max_iter)
-    found = search(problem, start=start, climber=climber, **options)
+        return search_thresholds(problem, estimator, max_iter)
+    found = search(problem, start=start, estimator=estimator, **options)
     best, *others = found.optima
     return replace(found, optima=(numbered(problem, best) if renumber else best, *others))
 
@@ -53,8 +58,8 @@ def numbered(problem: Problem, optimum: Optimum) -> Optimum:
     return again if again.status == optimum.status else moved
 
 
-def polished(problem: Problem, climber: Climber, optimum: Optimum, max_iter: int) -> Optimum:
+def polished(problem: Problem, estimator: Estimator, optimum: Optimum, max_iter: int) -> Optimum:
     """Return an optimum that the search only located roughly, converged if it is regular."""
     if optimum.status != REGULAR:
         return replace(optimum, converged=False)
-    return climber(Likelihood(problem), optimum.coefs, FINE, max_iter) or optimum
+    return estimator(Likelihood(problem), optimum.coefs, FINE, max_iter) or optimum

@@ -8,7 +8,7 @@ import numpy as np
 
 from pymc_nhms.estimation.initial_values import Starts
 from pymc_nhms.estimation.inspection import inspector_of
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.search.attempts import Attempts
 from pymc_nhms.search.multistart import best_of, most_starts
@@ -28,7 +28,7 @@ def search(
     start: np.ndarray | None = None,
     rng: np.random.Generator,
     max_iter: int = DEFAULT_MAX_ITER,
-    climber: Climber,
+    estimator: Estimator,
     n_jobs: int | None = 1,
     progressbar: bool | None = False,
     is_checked: bool = False,
@@ -42,7 +42,7 @@ def search(
     usual = most_starts(len(problem.steps), problem.spec.layout.size, regimes)
     most = starts or (1 if start is not None or regimes == 1 else usual)
     attempts = _Attempts(
-        problem, climber, regimes=regimes, most=most, max_iter=max_iter,
+        problem, estimator, regimes=regimes, most=most, max_iter=max_iter,
         seed=int(rng.integers(2**63)), start=start, is_checked=is_checked,
     )  # fmt: skip
     with progress("Fitting", most, progressbar, _SECONDS_WITHOUT_BAR) as advance:
@@ -52,7 +52,7 @@ def search(
 @dataclass(eq=False)
 class _Attempts(Attempts):
     problem: Problem
-    climber: Climber
+    estimator: Estimator
 
     @cached_property
     def _likelihood(self) -> Likelihood:
@@ -62,8 +62,8 @@ class _Attempts(Attempts):
     def _starts(self) -> Starts:
         return Starts(self.problem, np.random.default_rng(self.seed))
 
-    def climb(self, point: np.ndarray, tolerance: float) -> Optimum | None:
-        return self.climber(self._likelihood, point, tolerance, self.max_iter)
+    def optimise(self, point: np.ndarray, tolerance: float) -> Optimum | None:
+        return self.estimator(self._likelihood, point, tolerance, self.max_iter)
 
     @property
     def judges(self) -> list[Judge]:

@@ -51,7 +51,7 @@ class FormulaObjective(Objective):
 
 
 @dataclass(frozen=True, eq=False)
-class Climber:
+class Estimator:
     """A method of estimation: of the likelihood, or with a ``prior`` of the posterior.
 
     It never works to a tolerance under ``finest``.

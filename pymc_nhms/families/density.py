@@ -95,7 +95,7 @@ class Density(Component):
 
     def mean(self, predictors: Predictors) -> TensorVariable:
         """Return the means. Where PyMC knows none, callers integrate :meth:`cdf`."""
-        return self.elementwise(lambda law, _: mean(law), predictors, pt.dscalar())
+        return self.elementwise(lambda law, _: mean(law), predictors, pt.zeros(()))
 
     def resultant(self, predictors: Predictors) -> tuple[TensorVariable, TensorVariable]:
         """Return the means of an angle's cosine and sine. Without them, callers integrate."""

@@ -1,9 +1,9 @@
-"""Finding a frame, whatever the units and origins of the data."""
+"""Finding coordinates, whatever the units and origins of the data."""
 
 import numpy as np
 from scipy.optimize import bisect
 
-from pymc_nhms.mle.frame import Frame
+from pymc_nhms.mle.coordinates import Coordinates
 from pymc_nhms.mle.model_objective import UnscaledObjective, distance
 from pymc_nhms.search.covariance import NUDGE
 from pymc_nhms.search.objective import Differentiable
@@ -18,10 +18,10 @@ _MOST_PASSES = 4
 
 
 @np.errstate(all="ignore")
-def find_frame(
+def find_coordinates(
     alike: Differentiable, loglik: Differentiable, origin: np.ndarray, rows: int
-) -> Frame:
-    """Return the frame at the maximum of ``alike``, a likelihood in which the regimes are alike.
+) -> Coordinates:
+    """Return coordinates at the maximum of ``alike``, a likelihood whose regimes are alike.
 
     Each parameter's axis is cleared of what the earlier ones can do in its place, which in effect
     centres the covariates.
@@ -53,8 +53,8 @@ def find_frame(
 
 def _sorted_out(
     loglik: Differentiable, centre: np.ndarray, basis: np.ndarray, doubtful: dict[int, np.ndarray]
-) -> Frame:
-    """Return the frame, less the columns whose ``doubtful`` axes have no effect anywhere."""
+) -> Coordinates:
+    """Return the coordinates, less the columns whose ``doubtful`` axes have no effect anywhere."""
     typical = centre + basis @ np.random.default_rng(0).uniform(-0.1, 0.1, len(centre))
     value, gradient = loglik(typical)
 
@@ -67,7 +67,9 @@ def _sorted_out(
     held |= {i: axis for i, axis in unread.items() if is_level(3 * axis) and is_level(-3 * axis)}
     basis = np.delete(basis, list(held), axis=1)
     blind = basis.T[gradient @ basis == 0] if np.isfinite(value) else []
-    return Frame(centre, typical, basis, list(held.values()), [a for a in blind if not is_level(a)])
+    return Coordinates(
+        centre, typical, basis, list(held.values()), [a for a in blind if not is_level(a)]
+    )
 
 
 def _off_the_edges(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymc_nhms.chain.state_space import by_regime
-from pymc_nhms.mle.frame import Frame
+from pymc_nhms.mle.coordinates import Coordinates
 from pymc_nhms.mle.hidden import Hidden
 from pymc_nhms.search.collapse import FEWEST_VALUES, UNSEEN, CollapseTest, Occupancy
 from pymc_nhms.search.optimum import Optimum
@@ -13,11 +13,11 @@ from pymc_nhms.search.verdict import Judge
 class Inspector:
     """Judges one chain. A regime's own parameters are those that move no other's density."""
 
-    def __init__(self, hidden: Hidden, frame: Frame) -> None:
-        self.hidden, typical = hidden, hidden.at(frame.typical)
-        densities, moved, has_slopes = hidden.densities(frame.typical, typical), [], False
+    def __init__(self, hidden: Hidden, coordinates: Coordinates) -> None:
+        self.hidden, typical = hidden, hidden.at(coordinates.typical)
+        densities, moved, has_slopes = hidden.densities(coordinates.typical, typical), [], False
         is_blank, self._needs_values = np.isnan(hidden.observations), []
-        for point in frame.typical + 0.01 * frame.own_parts.T:
+        for point in coordinates.typical + 0.01 * coordinates.own_parts.T:
             chain = hidden.at(point)
             changes = hidden.densities(point, chain) != densities
             moved.append(by_regime(changes.any(axis=2), hidden.regimes) > 0)
@@ -25,7 +25,7 @@ class Inspector:
                 changes.any() and is_blank.any() and not (changes & is_blank).any()
             )
             has_slopes |= bool((chain.log_transition != typical.log_transition).any())
-        #: Marks the densities (K, responses) that each column of the frame's basis moves.
+        #: Marks the densities (K, responses) that each column of the basis moves.
         self.moved = np.reshape(moved, (-1, hidden.regimes, densities.shape[1]))
         regimes = self.moved.any(axis=2)
         own = regimes[regimes.sum(axis=1) == 1].sum(axis=0) / hidden.responses
@@ -41,7 +41,7 @@ class Inspector:
         )
 
     def unseen_widths(self, point: np.ndarray) -> np.ndarray:
-        """Mark the columns of the frame's basis that shape only values which a regime never has."""
+        """Mark the columns of the basis that shape only values which a regime never has."""
         if not any(self._needs_values):
             return np.array(self._needs_values, bool)
         is_seen = self.hidden.regime_fit(point, self.hidden.at(point)).values > UNSEEN

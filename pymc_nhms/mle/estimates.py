@@ -143,7 +143,7 @@ def report(attempts: ModelAttempts, entries: Entries, found: Search) -> MaximumL
     table = table.assign(note=notes) if (notes != "").any() else table
     return MaximumLikelihood(
         entries.dataset(estimates), entries.dataset(errors), best.value,
-        attempts.frame.basis.shape[1], not message, message or found.caution, optima,
+        attempts.coordinates.basis.shape[1], not message, message or found.caution, optima,
         found.failed_starts, best.status, table,
         snapshot(attempts.target.model), attempts.target.rows,
     )  # fmt: skip
@@ -158,13 +158,13 @@ def _standard_errors(
     attempts: ModelAttempts, entries: Entries, point: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Return them, a note on each that is missing, and what the curvature shows to be wrong."""
-    objective, frame = attempts.objective, attempts.frame
+    objective, coordinates = attempts.objective, attempts.coordinates
     axes, curvature = objective.information(point)
     curvature = np.nan_to_num(curvature)
     errors = Covariance.of(point, axes, curvature, [], _FLAT).standard_errors(entries.many)
-    usual = entries.movement(frame.centre, NUDGE * frame.basis.T)
-    is_edge = entries.movement(point, NUDGE * frame.basis.T) < _STILL * usual
-    is_held = entries.are_moved(point, np.array(frame.held), frame.basis.T)
+    usual = entries.movement(coordinates.centre, NUDGE * coordinates.basis.T)
+    is_edge = entries.movement(point, NUDGE * coordinates.basis.T) < _STILL * usual
+    is_held = entries.are_moved(point, np.array(coordinates.held), coordinates.basis.T)
     notes = np.select([is_held, ~np.isnan(errors), is_edge], [_HELD, "", _BOUNDARY], _NO_PEAK)
     errors[is_held] = np.nan
     if len(loose := _on_a_ridge(attempts, entries, point, notes == _NO_PEAK)):
@@ -185,6 +185,6 @@ def _on_a_ridge(
     """
     if not (is_flat := is_flat & entries.belong_to(attempts.target.emitting)).any():
         return entries.labels[:0]
-    alone = ModelObjective(attempts.loglik, attempts.frame.own_parts, attempts.target.rows)
+    alone = ModelObjective(attempts.loglik, attempts.coordinates.own_parts, attempts.target.rows)
     sharp = alone.basis.T[alone.sizes(point, *alone.evaluate(point)) < _CURVED]
     return entries.labels[is_flat & entries.are_moved(point, sharp, alone.basis.T)]

@@ -8,10 +8,10 @@ import numpy as np
 import pymc as pm
 
 from pymc_nhms.limits import check_count
-from pymc_nhms.mle.axes import find_frame
+from pymc_nhms.mle.axes import find_coordinates
+from pymc_nhms.mle.coordinates import Coordinates
 from pymc_nhms.mle.entries import Entries
 from pymc_nhms.mle.estimates import MaximumLikelihood, report
-from pymc_nhms.mle.frame import Frame
 from pymc_nhms.mle.known_regimes import CompleteData
 from pymc_nhms.mle.model_attempts import ModelAttempts
 from pymc_nhms.mle.model_likelihood import Target
@@ -42,10 +42,10 @@ def find_mle(
         Starting values by variable name, on the natural scale, in place of the model's own.
         The ``params`` of an earlier result will do.
     starts : int, optional
-        The number of climbs. By default it is 1 with ``start``, and else the search goes on while
+        The number of starts. By default it is 1 with ``start``, and else the search goes on while
         new maxima keep turning up.
     max_iter : int
-        The most iterations in each climb.
+        The most iterations from each start.
     seed : int or numpy.random.Generator
         Seeds the random starting points. The default gives the same answer on every run.
     order_by : str, optional
@@ -65,8 +65,8 @@ def find_mle(
         chain.check_varies()
     loglik, entries = target.with_gradient(target.loglik), Entries(target)
     complete = CompleteData(target, loglik)
-    frame = find_frame(complete.alike, loglik, target.origin, target.rows)
-    _check_identified(target, frame, entries)
+    coordinates = find_coordinates(complete.alike, loglik, target.origin, target.rows)
+    _check_identified(target, coordinates, entries)
 
     regimes = max((chain.regimes for chain in target.chains), default=1)
     if order_by is not None and (
@@ -80,7 +80,7 @@ def find_mle(
     # From regimes that are all alike, a climb gets nowhere.
     is_saddle = any(chain.begins_alike for chain in target.chains)
     attempts = ModelAttempts(
-        target, loglik, complete, frame, regimes=regimes, most=most, max_iter=max_iter,
+        target, loglik, complete, coordinates, regimes=regimes, most=most, max_iter=max_iter,
         seed=int(rng.integers(2**63)), start=None if is_saddle and start is None else target.origin,
     )  # fmt: skip
     found = best_of(attempts, may_stop=starts is None)
@@ -96,22 +96,22 @@ def find_mle(
     return result
 
 
-def _check_identified(target: Target, frame: Frame, entries: Entries) -> None:
-    if (count := frame.basis.shape[1]) > target.n_values:
+def _check_identified(target: Target, coordinates: Coordinates, entries: Entries) -> None:
+    if (count := coordinates.basis.shape[1]) > target.n_values:
         raise ValueError(
             f"the model has {count} parameters, but there are only {target.n_values} values to "
             "score. Use fewer regimes or terms, or share parameters"
         )
-    for direction in frame.stepped:
-        name = entries.moved(frame.centre, direction, frame.basis.T)[0]
+    for direction in coordinates.stepped:
+        name = entries.moved(coordinates.centre, direction, coordinates.basis.T)[0]
         raise ValueError(
             f"the likelihood is a step function of {name}, so no slope leads to its maximum. Give "
             "it a value, smooth the step with a sigmoid, or search for it with nhms.Threshold"
         )
-    for direction in frame.held:
-        names = entries.moved(frame.centre, direction, frame.basis.T)
+    for direction in coordinates.held:
+        names = entries.moved(coordinates.centre, direction, coordinates.basis.T)
         # A softmax ignores a number that is added to all its logits, and that is no mistake.
-        if len(names) > 1 and not target.moves_logits(frame.centre, direction):
+        if len(names) > 1 and not target.moves_logits(coordinates.centre, direction):
             raise ValueError(
                 f"the likelihood cannot tell {', '.join(names[:8])} apart. Is a covariate "
                 "constant, or a copy of others? Drop it, or let priors decide, with pm.sample"

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pymc_nhms.mle.chain_inspection import Inspector
-from pymc_nhms.mle.frame import Frame
+from pymc_nhms.mle.coordinates import Coordinates
 from pymc_nhms.mle.known_regimes import CompleteData
 from pymc_nhms.mle.model_likelihood import Target
 from pymc_nhms.mle.model_objective import ModelObjective
@@ -18,7 +18,7 @@ from pymc_nhms.search.optimiser import FINE, ROUGH, ROUND, by_lbfgs, maximise
 from pymc_nhms.search.optimum import Optimum, Search
 from pymc_nhms.search.verdict import Judge
 
-# A start need be no nearer to the best for its guess than this share of a step of the frame.
+# A start need be no nearer to the best for its guess than this share of a step of the basis.
 _START_TOLERANCE = 0.02
 # One start in so many owes nothing to a guess, which may not suit the model.
 _SCATTERED = 8
@@ -32,27 +32,27 @@ class ModelAttempts(Attempts):
     target: Target
     loglik: Differentiable
     complete: CompleteData
-    frame: Frame
+    coordinates: Coordinates
 
     @cached_property
     def objective(self) -> ModelObjective:
-        """The likelihood along the frame."""
-        inspectors = [Inspector(chain, self.frame) for chain in self.target.chains]
-        return ModelObjective(self.loglik, self.frame.basis, self.target.rows, inspectors)
+        """The likelihood along the coordinates."""
+        inspectors = [Inspector(chain, self.coordinates) for chain in self.target.chains]
+        return ModelObjective(self.loglik, self.coordinates.basis, self.target.rows, inspectors)
 
     @cached_property
     def guesses(self) -> list[ScoreGuesses]:
-        return [ScoreGuesses(chain, self.frame) for chain in self.target.chains]
+        return [ScoreGuesses(chain, self.coordinates) for chain in self.target.chains]
 
-    def climb(self, point: np.ndarray, tolerance: float) -> Optimum | None:
+    def optimise(self, point: np.ndarray, tolerance: float) -> Optimum | None:
         return maximise(self.objective, point, tolerance, self.max_iter)
 
     def fresh(self, number: int, rng: np.random.Generator) -> np.ndarray:
         if not self.target.chains and number % 2:
             return self.target.origin + rng.uniform(-1, 1, len(self.target.origin))
         if not self.target.chains or number % _SCATTERED == _SCATTERED - 1:
-            basis = self.frame.basis
-            return self.frame.centre + basis @ rng.uniform(-0.5, 0.5, basis.shape[1])
+            basis = self.coordinates.basis
+            return self.coordinates.centre + basis @ rng.uniform(-0.5, 0.5, basis.shape[1])
         return super().fresh(number, rng)
 
     @property
@@ -62,18 +62,23 @@ class ModelAttempts(Attempts):
     @cached_property
     def density_axes(self) -> np.ndarray:
         moved = [own.moved.any(axis=(1, 2)) for own in self.objective.inspectors]
-        return self.frame.basis.T[np.any(moved, axis=0)]
+        return self.coordinates.basis.T[np.any(moved, axis=0)]
 
     def entries_of(self, chain: int, regime: int, response: int) -> np.ndarray:
         moved = self.objective.inspectors[chain].moved[:, regime]
-        return self.frame.own_parts[:, moved[:, min(response, moved.shape[1] - 1)]].any(axis=1)
+        return self.coordinates.own_parts[:, moved[:, min(response, moved.shape[1] - 1)]].any(
+            axis=1
+        )
 
     @np.errstate(all="ignore")
     def suited(self, weights: list[np.ndarray]) -> np.ndarray:
         matrices = [g.matrix(own) for g, own in zip(self.guesses, weights, strict=True)]
-        objective, centre = self.complete.guessed(weights, matrices), self.frame.centre
+        objective, centre = self.complete.guessed(weights, matrices), self.coordinates.centre
         (value, gradient), errors_in_step = objective(centre), np.sqrt(self.target.rows)
-        basis, tolerance = self.frame.basis / errors_in_step, _START_TOLERANCE * errors_in_step
+        basis, tolerance = (
+            self.coordinates.basis / errors_in_step,
+            _START_TOLERANCE * errors_in_step,
+        )
         move, _ = by_lbfgs(objective, centre, value, gradient @ basis, basis, tolerance, ROUND)
         return centre + basis @ move
 
@@ -91,9 +96,9 @@ class ModelAttempts(Attempts):
         if best.problem or all((np.diff(order) > 0).all() for order in orders):
             return found
         objective = self.complete.given(list(map(counts_in_order, chains, orders)))
-        surface = ModelObjective(objective, self.frame.basis, self.target.rows)
-        start = maximise(surface, self.frame.centre, ROUGH, self.max_iter)
-        moved = start and self.climb(start.coefs, FINE)
+        surface = ModelObjective(objective, self.coordinates.basis, self.target.rows)
+        start = maximise(surface, self.coordinates.centre, ROUGH, self.max_iter)
+        moved = start and self.optimise(start.coefs, FINE)
         if moved is None or not moved.converged or abs(moved.value - best.value) > 1e-4:
             refusal = "" if chosen is None else _TIED
             return replace(found, caution=f"{found.caution} {refusal}".strip())

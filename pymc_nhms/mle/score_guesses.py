@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymc_nhms.mle.frame import Frame
+from pymc_nhms.mle.coordinates import Coordinates
 from pymc_nhms.mle.hidden import Hidden
 from pymc_nhms.search.covariance import NUDGE
 from pymc_nhms.search.guesses import Guesses, standardised
@@ -16,10 +16,10 @@ class ScoreGuesses(Guesses):
     """
 
     @np.errstate(invalid="ignore")
-    def __init__(self, hidden: Hidden, frame: Frame) -> None:
-        base, scores, terms = hidden.at(frame.centre), [], []
-        for axis in frame.basis.T:
-            moved = hidden.at(frame.centre + NUDGE * axis)
+    def __init__(self, hidden: Hidden, coordinates: Coordinates) -> None:
+        base, scores, terms = hidden.at(coordinates.centre), [], []
+        for axis in coordinates.basis.T:
+            moved = hidden.at(coordinates.centre + NUDGE * axis)
             scores += _varying(moved.log_emission[:1] - base.log_emission[:1])
             terms += _varying(np.atleast_3d(moved.log_transition - base.log_transition)[0])
         data = np.empty((0, hidden.steps)) if hidden.data is None else hidden.data

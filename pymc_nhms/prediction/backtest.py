@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.data.tables import Table
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.prediction.continuation import continued
 from pymc_nhms.prediction.scoring import STEPS_AT_ONCE, Origins, Scorer
@@ -24,7 +24,7 @@ def backtest(
     *,
     horizon: int,
     refit: int,
-    climber: Climber | None,
+    estimator: Estimator | None,
     known_ahead: Sequence[str],
     truth: str | None,
     draws: int,
@@ -59,7 +59,7 @@ def backtest(
         Origins(first[group], lengths[group], cutoffs[group[0]], own)
         for group, own in zip(groups, rng.spawn(len(groups)), strict=True)
     ]
-    scorer = Scorer(whole, rounds, coefs, climber, draws, truth)
+    scorer = Scorer(whole, rounds, coefs, estimator, draws, truth)
     scores = pd.concat(gather(scorer, pieces, len(pieces), "Back-test", n_jobs, progressbar))
     return _labelled(scores.sort_index(), table)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pymc_nhms.chain.filter_state import FilterState
 from pymc_nhms.data.tables.editing import take_rows
 from pymc_nhms.estimation.estimate import estimate
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.prediction.origins import continuing, state_before
 from pymc_nhms.prediction.predictive import Predictions, is_exact
 from pymc_nhms.prediction.responses import measured
@@ -38,7 +38,7 @@ class Scorer:
     whole: Problem
     rounds: np.ndarray
     coefs: np.ndarray
-    climber: Climber | None
+    estimator: Estimator | None
     draws: int
     truth: str | None
 
@@ -52,14 +52,14 @@ class Scorer:
             self._scores(piece.first[p], piece.lengths[p], coefs, state.take(chains=p), piece.rng)
             for p in parts
         )
-        yield scores if self.climber is None else scores.assign(refit_collapsed=refitted is None)
+        yield scores if self.estimator is None else scores.assign(refit_collapsed=refitted is None)
 
     def _refitted(self, piece: Origins) -> np.ndarray | None:
         """Return the estimate from the rows up to the cutoff, or None if it collapses."""
-        assert self.climber is not None
+        assert self.estimator is not None
         rows = np.flatnonzero(self.rounds <= piece.cutoff)
         seen = Problem(self.whole.spec, take_rows(self.whole.table, rows))
-        found = estimate(seen, self.climber, start=self.coefs[0], renumber=False, rng=piece.rng)
+        found = estimate(seen, self.estimator, start=self.coefs[0], renumber=False, rng=piece.rng)
         best = found.optima[0]
         return None if best.status == COLLAPSED else best.coefs[None]
 

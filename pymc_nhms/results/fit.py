@@ -15,7 +15,7 @@ from pymc_nhms.definition import ModelBase
 from pymc_nhms.dynamics.quantities import Quantity
 from pymc_nhms.estimation.advice import advice
 from pymc_nhms.estimation.estimate import numbered, polished
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.estimation.summary import check_level, wald_summary
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.limits import check_count
@@ -106,8 +106,8 @@ class Fit(Result, InformationCriteria, Printable):
             raise ValueError(f"optima has the rows 0 to {len(self._search.optima) - 1}, not {row}.")
         if row == 0:
             return self
-        climber = self.model.definition.climber(self.method)
-        found = polished(self.problem, climber, self._search.optima[row], DEFAULT_MAX_ITER)
+        estimator = self.model.definition.estimator(self.method)
+        found = polished(self.problem, estimator, self._search.optima[row], DEFAULT_MAX_ITER)
         found = (
             numbered(self.problem, found) if self.model.definition.prior.is_exchangeable else found
         )
@@ -185,9 +185,9 @@ class Fit(Result, InformationCriteria, Printable):
         return Fit(model, Search((Optimum(self.coefs, np.nan, converged=True),)), "given")
 
     @property
-    def _refitter(self) -> Climber:
+    def _refitter(self) -> Estimator:
         """What refits this model. EM ends where the faster optimiser does."""
-        return self.model.definition.climber("map" if self.method == "map" else "mle")
+        return self.model.definition.estimator("map" if self.method == "map" else "mle")
 
     def bootstrap(
         self,

@@ -9,7 +9,7 @@ import pandas as pd
 from pymc_nhms.definition import ModelBase
 from pymc_nhms.diagnostics import validation
 from pymc_nhms.diagnostics.stability import Stability, stability
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.limits import check_count
 from pymc_nhms.prediction.backtest import backtest
 from pymc_nhms.prediction.formula_source import FormulaSource
@@ -61,7 +61,7 @@ class Result(SwitchingResult, Dynamics):
         return Stream(self.problem, self._draws)
 
     @property
-    def _refitter(self) -> Climber:
+    def _refitter(self) -> Estimator:
         raise ValueError("Only a Fit can be refitted.")
 
     def backtest(
@@ -111,7 +111,7 @@ class Result(SwitchingResult, Dynamics):
         refit = check_count("refit", int(refit) if isinstance(refit, bool) else refit, 0)
         return backtest(
             self.problem, self._draws, data, horizon=horizon, refit=refit,
-            climber=self._refitter if refit else None, known_ahead=known_ahead, truth=truth,
+            estimator=self._refitter if refit else None, known_ahead=known_ahead, truth=truth,
             draws=draws, seed=seed, n_jobs=n_jobs, progressbar=progressbar,
         )  # fmt: skip
 

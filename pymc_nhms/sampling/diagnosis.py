@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from pymc_nhms.estimation.estimate import numbered
 from pymc_nhms.estimation.inspection import inspector_of, parameter_counts
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.estimation.numbering import regime_order
 from pymc_nhms.estimation.posterior_mode import laplace_axes, with_rivals
 from pymc_nhms.likelihood.likelihood import Likelihood
@@ -52,7 +52,7 @@ def weigh_modes(
 
     Unless ``always``, return none if the first of ``optima`` has no rival.
     """
-    likelihood, climber = Likelihood(problem), Climber(prior)
+    likelihood, estimator = Likelihood(problem), Estimator(prior)
     known = with_rivals(optima, _FAR_BELOW)
     if len(known) == 1 and not always:
         return []
@@ -61,7 +61,7 @@ def weigh_modes(
     probes = draws[:, np.linspace(0, draws.shape[1] - 1, _PROBES_PER_CHAIN).astype(int)]
     ends = np.full(probes.shape[:2], -1)
     for place in np.ndindex(ends.shape):
-        found = climber(likelihood, probes[place], ROUGH)
+        found = estimator(likelihood, probes[place], ROUGH)
         if found is None:
             continue
         same = [
@@ -130,10 +130,10 @@ def idle_mass(problem: Problem, prior: Prior, optima: Sequence[Optimum]) -> floa
     That regime's parameters then range over their whole prior: a plateau that is low but wide,
     and that no search for modes finds.
     """
-    climber, plateaus = Climber(prior), []
+    estimator, plateaus = Estimator(prior), []
     for regime in np.flatnonzero(parameter_counts(problem.spec)[0]).tolist():
         likelihood = Likelihood(problem.without(regime))
-        if (top := climber(likelihood, optima[0].coefs, ROUGH)) is not None:
+        if (top := estimator(likelihood, optima[0].coefs, ROUGH)) is not None:
             plateaus.append((likelihood, top))
     if not plateaus:
         return 0.0

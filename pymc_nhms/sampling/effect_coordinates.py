@@ -96,7 +96,7 @@ class _Joint:
             result[own] = (slope - self(coefs, values + size * own)[2])[own] / size
         return np.maximum(np.nan_to_num(result), 0.0)
 
-    def climb(
+    def optimise(
         self, coefs: np.ndarray, values: np.ndarray, axes: np.ndarray, sd: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the joint mode for given standard deviations."""
@@ -129,7 +129,7 @@ def approximate_effects(
     )
     sd, values, scales = units / 2, np.zeros(len(joint.scales)), joint.scales
     for _ in range(_ROUNDS):
-        coefs, values = joint.climb(coefs, values, axes, sd)
+        coefs, values = joint.optimise(coefs, values, axes, sd)
         information = joint.information(coefs, values, sd)
         variance = 1 / (information + sd[scales] ** -2.0)
         sd = np.sqrt(np.bincount(scales, values**2 + variance) / np.bincount(scales))

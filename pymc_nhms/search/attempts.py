@@ -41,7 +41,7 @@ class Attempts(ABC):
     _explored: tuple[np.ndarray | None, list[Neighbourhood]] = field(default=(None, []), init=False)
 
     @abstractmethod
-    def climb(self, point: np.ndarray, tolerance: float) -> Optimum | None:
+    def optimise(self, point: np.ndarray, tolerance: float) -> Optimum | None:
         """Return the optimum above ``point``, or None if the likelihood there is zero."""
 
     @property
@@ -73,7 +73,7 @@ class Attempts(ABC):
 
     def attempt(self, number: int) -> Optimum | None:
         """Return where one climb ends."""
-        return self.climb(self._point(number), ROUGH if self.most > 1 else FINE)
+        return self.optimise(self._point(number), ROUGH if self.most > 1 else FINE)
 
     def is_guided(self, number: int) -> bool:
         """Tell whether a start is near the guide. The rest owe nothing to any optimum."""

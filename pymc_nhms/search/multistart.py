@@ -133,7 +133,7 @@ class _Progress:
             is_polished = any(best.coefs is optimum.coefs for optimum in self._polished)
             if is_polished or best.problem.startswith(OUT_OF_ITERATIONS):
                 return
-            refined = self.attempts.climb(best.coefs, FINE) or best
+            refined = self.attempts.optimise(best.coefs, FINE) or best
             self.optima.remove(best)
             self._polished.append(refined)
             record(self.optima, replace(refined, starts=best.starts))

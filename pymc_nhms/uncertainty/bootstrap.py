@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.estimation.summary import Rows, check_level
 from pymc_nhms.search.optimum import COLLAPSED, REGULAR, THRESHOLD_LIMIT, Optimum
 from pymc_nhms.specification.problem import Problem
@@ -38,13 +38,20 @@ def status_of(optimum: Optimum | None) -> str:
 
 
 def bootstrap(
-    problem: Problem, coefs: np.ndarray, climber: Climber, n: int, starts: int | None, **how: Any
+    problem: Problem,
+    coefs: np.ndarray,
+    estimator: Estimator,
+    n: int,
+    starts: int | None,
+    **how: Any,
 ) -> Refits:
     """Refit ``n`` simulated data sets from ``coefs``. ``how`` is for :func:`over_replicates`."""
     if problem.spec.transition.component.is_hidden:
         # A thousandth of a standard error is far less than the replicates' noise.
-        climber = replace(climber, finest=1e-3)
-    work = partial(Replicate.refit, problem=problem, start=coefs, climber=climber, starts=starts)
+        estimator = replace(estimator, finest=1e-3)
+    work = partial(
+        Replicate.refit, problem=problem, start=coefs, estimator=estimator, starts=starts
+    )
     optima = over_replicates(work, problem, coefs, n, description="Bootstrap", **how)
     status = np.array([status_of(optimum) for optimum in optima])
     # A threshold limit is an estimate far out in a tail: leaving it out would shorten intervals.

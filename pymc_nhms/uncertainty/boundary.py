@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from pymc_nhms.chain.state_space import from_states
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.estimation.summary import FLAT, ON_THE_BOUNDARY, Rows, check_level, wald_summary
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.parameters.blocks import SimplexBlock
@@ -95,7 +95,7 @@ def _upper_limit(likelihood: Likelihood, covariance: Covariance, place: int, dro
 def _held_by_priors(problem: Problem, coefs: np.ndarray, level: float) -> pd.DataFrame | None:
     """Return the summary of the nearest mode under the default priors, if it is regular."""
     prior = Prior(problem, {})
-    mode = Climber(prior)(Likelihood(problem), coefs)
+    mode = Estimator(prior)(Likelihood(problem), coefs)
     if mode is None or mode.status != REGULAR:
         return None
     covariance = observed_covariance(problem, mode.coefs, prior)

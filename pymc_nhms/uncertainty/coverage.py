@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.estimation.summary import Rows, wald_summary
 from pymc_nhms.search.optimum import REGULAR, THRESHOLD_LIMIT
 from pymc_nhms.specification.problem import Problem
@@ -20,13 +20,13 @@ def study(
     coefs: np.ndarray,
     replicates: int,
     *,
-    climber: Climber,
+    estimator: Estimator,
     starts: int | None,
     level: float,
     **how: Any,
 ) -> pd.DataFrame:
     """Return one row for each parameter. ``how`` is for :func:`over_replicates`."""
-    work = partial(_refit, problem, coefs, climber, starts, level)
+    work = partial(_refit, problem, coefs, estimator, starts, level)
     results = over_replicates(work, problem, coefs, replicates, **how)
     tables = [table for _, table in results if table is not None]
     if not tables:
@@ -57,16 +57,16 @@ def study(
 def _refit(
     problem: Problem,
     coefs: np.ndarray,
-    climber: Climber,
+    estimator: Estimator,
     starts: int | None,
     level: float,
     replicate: Replicate,
 ) -> tuple[str, np.ndarray | None]:
     """Return how the refit ended and, if it is usable, each parameter's estimate and interval."""
-    found = replicate.refit(problem, coefs, climber, starts=starts)
+    found = replicate.refit(problem, coefs, estimator, starts=starts)
     status = status_of(found)
     if found is None or status not in (REGULAR, THRESHOLD_LIMIT):
         return status, None
-    covariance = observed_covariance(replicate.on(problem), found.coefs, climber.prior)
+    covariance = observed_covariance(replicate.on(problem), found.coefs, estimator.prior)
     table = wald_summary(problem.spec, found.coefs, covariance, level)
     return status, table[["estimate", "lower", "upper"]].to_numpy()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_nhms.estimation.estimate import estimate
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.search.optimum import COLLAPSED, Optimum
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.uncertainty.replicates import Replicate
@@ -29,7 +29,7 @@ class Ratio:
     def observed(self, rng: np.random.Generator) -> float:
         """Return the statistic of the observed data."""
         searches = (
-            estimate(p, Climber(), start=None, renumber=False, starts=self._starts(p), rng=rng)
+            estimate(p, Estimator(), start=None, renumber=False, starts=self._starts(p), rng=rng)
             for p in (self.null, self.alternative)
         )
         return statistic(*(search.optima[0] for search in searches))
@@ -39,7 +39,7 @@ class Ratio:
         problems = self.null, self.alternative
         return statistic(
             *(
-                replicate.refit(p, None, Climber(), align=False, starts=self._starts(p))
+                replicate.refit(p, None, Estimator(), align=False, starts=self._starts(p))
                 for p in problems
             )
         )

@@ -24,10 +24,10 @@ from pymc_nhms.workers import gather
 _STIFFNESS = 25.0  # of the penalty, per squared stride
 _NUDGE = 1e-5
 _TOLERANCE = 1e-3  # on the square root of the deviance
-_MOST_CLIMBS = 60
+_MOST_SEARCHES = 60
 _ENDLESS = 1000  # first strides from the peak
 _EDGE = 20.0  # in log-odds
-_CLIMB = 1e-4
+_OPTIMISER_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,9 @@ class _Profile:
             [self.likelihood.value(p) + penalty(p)[0] for p in points], nan=-np.inf
         )
         best = self.likelihood.layout.constrained(points[heights.argmax()])
-        found = maximise(FormulaObjective(self.likelihood, penalty), best, _CLIMB, DEFAULT_MAX_ITER)
+        found = maximise(
+            FormulaObjective(self.likelihood, penalty), best, _OPTIMISER_TOLERANCE, DEFAULT_MAX_ITER
+        )
         if found is None or found.status == COLLAPSED:
             self.notes.add("a regime collapses along the profile")
             return None
@@ -93,7 +95,7 @@ class _Profile:
         """Return where the profile first falls to ``root``, going by strides of this sign."""
         before = inner = self.peak
         outer, first = None, stride
-        for _ in range(_MOST_CLIMBS):
+        for _ in range(_MOST_SEARCHES):
             if outer is None:
                 point = self._towards(inner, before, inner.value + stride, stride)
             else:

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from pymc_nhms.data.tables import Column
 from pymc_nhms.estimation.estimate import estimate
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.limits import MAX_REPLICATES, check_array, check_count
 from pymc_nhms.search.optimum import Optimum
@@ -47,7 +47,7 @@ class Replicate:
         self,
         problem: Problem,
         start: np.ndarray | None,
-        climber: Climber,
+        estimator: Estimator,
         *,
         align: bool = True,
         **options: Any,
@@ -59,7 +59,9 @@ class Replicate:
         """
         problem = self.on(problem)
         try:
-            found = estimate(problem, climber, start=start, renumber=False, rng=self.rng, **options)
+            found = estimate(
+                problem, estimator, start=start, renumber=False, rng=self.rng, **options
+            )
         except (ValueError, np.linalg.LinAlgError):
             # The simulation diverged, left the family's support, or has no likelihood.
             return None

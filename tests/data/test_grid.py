@@ -1,5 +1,7 @@
 """Holes in regular times are missing steps: the answers are those of a table with NaN there."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +40,7 @@ def spelt(times, spelling):
 
 
 def spacing(fit):
-    return dict(fit.model._lines()).get("Spacing", "")
+    return "".join(re.findall(r"Spacing +(.*)", str(fit.model)))
 
 
 REGULAR = {

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import pymc_nhms as nhms
-from pymc_nhms.estimation.maximisation import Climber, FormulaObjective
+from pymc_nhms.estimation.maximisation import Estimator, FormulaObjective
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.search.optimiser import newton_step
 
@@ -240,7 +240,7 @@ def test_a_spike_on_two_wet_days_of_a_dry_regime_is_a_collapse():
     y[[20, 120]] = 3.0, 3.1
     model = nhms.Model({"y": y}, regimes=2, emission=nhms.HurdleGamma("y ~ 1"))
     start = {"y_mu": [3.05, 8], "y_sigma": [0.05, 6], "y_psi": [0.02, 0.9], "transition": 0.5}
-    found = Climber()(Likelihood(model.definition.problem), model.at(start).coefs)
+    found = Estimator()(Likelihood(model.definition.problem), model.at(start).coefs)
     assert found.problem.startswith("regime 0 is very narrow")
 
 

@@ -15,6 +15,8 @@ from pymc_nhms.likelihood.local_derivatives import LocalDerivatives
 from tests.families.cases import CASES, Logistic
 
 NORMAL = nhms.Normal("y ~ lag(y, 1)")
+# Their densities hold a special function or a factorisation without a second derivative on NumPy.
+BY_DIFFERENCES = "HurdleGamma-wet", "VonMises", "MvNormal"
 ONWARD = [[1, 1, 0], [0, 1, 1], [1, 0, 1]]
 
 
@@ -53,7 +55,9 @@ def table(rows=90):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_every_family_with_gaps(name, exactly):
+def test_every_family_with_gaps(name, request):
+    if not name.startswith(BY_DIFFERENCES):
+        request.getfixturevalue("exactly")
     case = CASES[name]
     data = case.table(80)
     data.loc[[10, 11, 40], case.family.responses[0]] = np.nan
@@ -84,7 +88,7 @@ def test_every_transition_with_gaps(regimes, transition, exactly):
 @pytest.mark.parametrize("kind", ["markov", "iid", "continuous"])
 def test_random_walks(kind, exactly):
     path = np.cumsum([0, *np.random.default_rng(0).choice([-1, 1], 120, p=[0.3, 0.7])])
-    check(nhms.presets.random_walk(path[: path.argmax() + 1], environment=kind))
+    check(nhms.presets.random_walk(path[: path.argmax() + 1], 3, environment=kind))
 
 
 @pytest.mark.parametrize("initial", ["stationary", "estimated", "~ z", 1, [1, 0]], ids=repr)
@@ -130,25 +134,25 @@ class OnceDifferentiable(ps.UnaryScalarOp):
     """The exponential, as a user's Op that has a first derivative only."""
 
     nfunc_spec = ("exp", 1, 1)
+    resolve_dtypes = ps.Exp.resolve_dtypes
 
     def impl(self, x):
         return np.exp(x)
 
     def pullback(self, inputs, outputs, cotangents):
-        return [cotangents[0] * NotDifferentiable(ps.upgrade_to_float)(inputs[0])]
+        return [cotangents[0] * NotDifferentiable()(inputs[0])]
 
 
 class NotDifferentiable(ps.UnaryScalarOp):
     nfunc_spec = ("exp", 1, 1)
+    resolve_dtypes = ps.Exp.resolve_dtypes
     impl = OnceDifferentiable.impl
 
 
 class OwnGumbel(Logistic):
     def logp(self, predictors, y):
         z = (y - predictors[0]) * pt.exp(-predictors[1])
-        return (
-            -z - pt.elemwise.Elemwise(OnceDifferentiable(ps.upgrade_to_float))(-z) - predictors[1]
-        )
+        return -z - pt.elemwise.Elemwise(OnceDifferentiable())(-z) - predictors[1]
 
 
 def test_a_part_without_second_derivatives_falls_back_on_differences():

@@ -82,7 +82,7 @@ def test_likelihood_gradient_and_decodings_are_those_of_every_row(plain, case, t
     assert_allclose(fit.loglik, expected.loglik, rtol=1e-12)
     assert_allclose(fit.smoothed(), expected.smoothed().loc[fit.smoothed().index], atol=1e-11)
     gradients = []
-    for problem in fit.problem, expected.definition.problem:
+    for problem in fit.problem, expected.problem:
         likelihood = Likelihood(problem)
         likelihood.value(from_params(problem.spec, params))
         gradients.append(likelihood.gradient())

@@ -70,7 +70,7 @@ def test_overrides_have_their_own_density_and_gradient(plain):
         + stats.beta.logpdf([0.9, 0.2], [8, 3], [2, 7]).sum()
     )
     assert log_prior(model, PARAMS) == pytest.approx(expected)
-    assert not model._may_renumber
+    assert not model.definition.prior.is_exchangeable
 
     coefs, axes = (
         from_params(model.definition.problem.spec, PARAMS),

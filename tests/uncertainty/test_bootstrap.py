@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import pymc_nhms as nhms
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.uncertainty.replicates import over_replicates
 from tests import by_hand
 
@@ -65,7 +65,11 @@ def test_labels_follow_the_truth_from_any_start(plain):
     fit = hmm(plain).at(params)
     swapped = fit.problem.spec.layout.relabel(fit.coefs, np.array([1, 0]))
     found = over_replicates(
-        lambda r: r.refit(fit.problem, swapped, Climber()).coefs, fit.problem, fit.coefs, 5, seed=1
+        lambda r: r.refit(fit.problem, swapped, Estimator()).coefs,
+        fit.problem,
+        fit.coefs,
+        5,
+        seed=1,
     )
     assert (abs(np.array(found)[:, :2] - [3, 0]) < 1).all()
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pymc_nhms.estimation.initial_values import Starts
 from pymc_nhms.estimation.inspection import parameter_counts
-from pymc_nhms.estimation.maximisation import Climber
+from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.estimation.thresholds.cuts import Profile, best_cuts
 from pymc_nhms.estimation.thresholds.gaussian import GaussianProfile, is_least_squares
 from pymc_nhms.estimation.thresholds.refits import RefitProfile
@@ -23,9 +23,9 @@ FEW_CHOICES = 200
 _DOUBT = 1e-6
 
 
-def search_thresholds(problem: Problem, climber: Climber, max_iter: int) -> Search:
+def search_thresholds(problem: Problem, estimator: Estimator, max_iter: int) -> Search:
     """Return the best fit for each candidate term of a :class:`Threshold` model."""
-    searcher = _Searcher(problem, climber, max_iter)
+    searcher = _Searcher(problem, estimator, max_iter)
     optima = [found for found in map(searcher.best_for, searcher.candidates) if found is not None]
     if not optima:
         raise ValueError(
@@ -36,13 +36,13 @@ def search_thresholds(problem: Problem, climber: Climber, max_iter: int) -> Sear
 
 
 class _Searcher:
-    def __init__(self, problem: Problem, climber: Climber, max_iter: int) -> None:
+    def __init__(self, problem: Problem, estimator: Estimator, max_iter: int) -> None:
         spec, transition = problem.spec, problem.spec.transition.component
         assert isinstance(transition, Threshold)
-        self.problem, self.climber, self.max_iter = problem, climber, max_iter
+        self.problem, self.estimator, self.max_iter = problem, estimator, max_iter
         self.likelihood = Likelihood(problem)
         self.starts = Starts(problem, np.random.default_rng(0))
-        self.in_closed_form = is_least_squares(problem) and climber.prior is None
+        self.in_closed_form = is_least_squares(problem) and estimator.prior is None
         terms, self.thresholds, *self.choice = spec.transition.blocks
         self.terms = terms.fixed[0] @ np.asarray(problem.matrix(terms))
         self.labels = transition.choices
@@ -87,4 +87,4 @@ class _Searcher:
         parts[self.thresholds.name][0, :, 0] = thresholds
         for block in self.choice:
             parts[block.name][:] = self.labels[term]
-        return self.climber(self.likelihood, coefs, tolerance, self.max_iter)
+        return self.estimator(self.likelihood, coefs, tolerance, self.max_iter)

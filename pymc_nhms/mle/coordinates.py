@@ -1,4 +1,4 @@
-"""Axes in which a likelihood is easy to climb."""
+"""Axes in which a likelihood is easy to maximise."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Coordinates:
     """A ``centre``, and a ``basis`` (size, n) of unrelated steps that each matter to one row.
 
     The likelihood does not change along the ``held`` directions, which the basis leaves out. Along
