@@ -17,6 +17,7 @@ from pymc_nhms.search.optimum import (
     record,
 )
 from pymc_nhms.search.runs import Runs
+from pymc_nhms.threads import one_blas_thread
 
 FEWEST_STARTS = 12
 STARTS_PER_OPTIMUM = 7
@@ -34,6 +35,7 @@ def most_starts(rows: int, parameters: int, regimes: int) -> int:
     return int(max(min(3e7 / (rows * parameters), 50 * regimes), least))
 
 
+@one_blas_thread()
 def best_of(
     attempts: Attempts, may_stop: bool, workers: int = 1, advance: Callable[[], None] = lambda: None
 ) -> Search:

@@ -16,6 +16,8 @@ from pymc_nhms.search.separation import separated_regime
 _SAME_VALUE = 2e-3
 # Densities this far apart, in squared standard errors, belong to one regime.
 _EQUAL = 1e-2
+# If each regime's log density is the highest by this much on one of so many steps, they all differ.
+_CLEAR, _SAMPLED = 0.2, 1000
 
 
 @dataclass(eq=False)
@@ -57,8 +59,12 @@ class Judge:
     def equal_regimes(self, point: np.ndarray) -> str:
         """Say which regimes have one density, though the model lets them differ ("" if none)."""
         chain, own = self.chain(point), self.collapse.own
-        weights = by_regime(chain.smoothed(), len(own))
         density = chain.log_emission[StateSpace.of_moves(chain.log_transition).held]
+        sample = density[:, :: density.shape[1] // _SAMPLED + 1]
+        is_clear = (np.diff(np.sort(sample, axis=0)[-2:], axis=0) > _CLEAR).all(axis=0)
+        if len(np.unique(sample.argmax(axis=0)[is_clear])) == len(own):
+            return ""
+        weights = by_regime(chain.smoothed(), len(own))
         for i in np.flatnonzero(own):
             apart = np.vecdot(
                 weights + weights[i], np.nan_to_num(density - density[i]).clip(-9, 9) ** 2

@@ -5,6 +5,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ def _dotted(node: ast.expr) -> str:
     return ast.unparse(node).removeprefix("np.").removeprefix("numpy.")
 
 
+@lru_cache(maxsize=1024)
 def function_name(node: ast.AST) -> str | None:
     """Return the name of the function that ``node`` calls, if it is a call."""
     return _dotted(node.func) if isinstance(node, ast.Call) else None
