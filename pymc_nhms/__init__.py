@@ -2,6 +2,7 @@
 
 from pymc_nhms import datasets, plots, presets, supports
 from pymc_nhms.comparison.lrtest import LRTest, lr_test
+from pymc_nhms.comparison.regression_table import regression_table
 from pymc_nhms.comparison.selection import select
 from pymc_nhms.comparison.side_by_side import compare, compare_estimates
 from pymc_nhms.comparison.study import simulation_study
@@ -15,6 +16,7 @@ from pymc_nhms.distributions import (
     recover_regimes,
 )
 from pymc_nhms.families import (
+    GARCH,
     Bernoulli,
     Beta,
     Binomial,
@@ -29,6 +31,7 @@ from pymc_nhms.families import (
     Parameter,
     Poisson,
     Rainfall,
+    RecursiveFamily,
     StudentT,
     SwitchingMean,
     VonMises,
@@ -51,6 +54,7 @@ from pymc_nhms.transitions import GaussianKernel, Logit, Probit, Threshold, Tran
 from pymc_nhms.workers import InterruptedWarning
 
 __all__ = [
+    "GARCH",
     "Bernoulli",
     "Beta",
     "Binomial",
@@ -79,6 +83,7 @@ __all__ = [
     "Probit",
     "PyMCPosterior",
     "Rainfall",
+    "RecursiveFamily",
     "Stream",
     "StudentT",
     "SwitchingAR",
@@ -104,6 +109,7 @@ __all__ = [
     "presets",
     "probit_transition",
     "recover_regimes",
+    "regression_table",
     "select",
     "simulation_study",
     "supports",

@@ -22,8 +22,8 @@ class FilterState:
         The log probabilities of the states, given the rows seen so far. NaN where no chain runs.
     lags : name -> (draws, chains, depth)
         The values on those rows, the latest last. NaN where missing, or before the sequence.
-    carried : name -> (draws, chains, ...)
-        What an emission carries from step to step, such as each regime's variance.
+    carried : name -> (draws, chains, K, responses)
+        What a recursive family carries into the step, by its first response's name.
     """
 
     log_law: np.ndarray

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_nhms.comparison.backtests import compare_backtests
 from pymc_nhms.estimation.summary import check_level
 from pymc_nhms.mle import MaximumLikelihood
 from pymc_nhms.results.bootstrap_result import Bootstrap
@@ -22,14 +23,15 @@ from pymc_nhms.uncertainty.comparability import check_comparable, matching_order
 _COLUMNS = ["estimate", "lower", "upper"]
 
 
-def compare(results: Mapping[Any, SwitchingResult], **options: Any) -> pd.DataFrame:
-    """Score fits, or posteriors, that have the same data.
+def compare(results: Mapping[Any, Any], **options: Any) -> pd.DataFrame:
+    """Score fits, posteriors or back-tests that have the same data.
 
     Parameters
     ----------
     results
         Fits by name, or posteriors by name, of formula models or of PyMC ones. They must score the
         same values on the same rows; ``Model(hold_back=)`` sees to that where their lags differ.
+        Or tables from ``backtest`` by name, which are compared on the forecasts that all score.
     **options
         For posteriors, the arguments of :meth:`Posterior.loo`.
 
@@ -39,7 +41,16 @@ def compare(results: Mapping[Any, SwitchingResult], **options: Any) -> pd.DataFr
         For fits, in the order given: ``loglik``, ``n_params``, ``aic``, ``bic``, their distances
         from the lowest (``delta_aic``, ``delta_bic``) and ``status``. A collapsed fit gets no
         criteria, since its likelihood has no bound. For posteriors, ArviZ's table, best first.
+
+        For back-tests, by horizon if there are several: the number of forecasts ``n``, and each
+        mean score with Diebold and Mariano's test against the best (``log_score_dm``,
+        ``log_score_dm_p``). Each quantile has its share of hits and the p-values of two tests,
+        as ``y_hit_0.01``, ``y_kupiec_p_0.01`` and ``y_christoffersen_p_0.01``.
     """
+    if isinstance(results, Mapping) and any(isinstance(r, pd.DataFrame) for r in results.values()):
+        if options or not all(isinstance(r, pd.DataFrame) for r in results.values()):
+            raise ValueError("Back-tests are compared only with back-tests, and take no options.")
+        return compare_backtests(results)
     _check_named(results, (SwitchingResult,), "compare")
     problems = {name: own.problem for name, own in results.items() if isinstance(own, Result)}
     if problems:

@@ -77,6 +77,14 @@ class Component:
         """Return the labels of dimensions that only :meth:`derived` variables have."""
         return {}
 
+    def fault(self, coefs: Sequence[np.ndarray]) -> str:
+        """Say why the blocks' coefficients (..., rows, width, terms) cannot go together, if so."""
+        return ""
+
+    def caution(self, coefs: Sequence[np.ndarray], rows: int) -> str:
+        """Say what is in doubt about estimates from so many ``rows``, if anything is."""
+        return ""
+
     def __repr__(self) -> str:
         (_, first), *others = self.arguments.items()
         shown = [f"{key}={value!r}" for key, value in others if value not in (None, [])]

@@ -12,11 +12,13 @@ from pytensor.graph import rewrite_graph
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort, variable_depends_on
 from pytensor.graph.utils import MethodNotDefined
+from pytensor.scan.op import Scan
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
 
 from pymc_nhms.components.straight_line import in_two_parts
 from pymc_nhms.distributions.graphs import INLINE
+from pymc_nhms.ops.kernel_op import KernelOp
 
 
 class SecondDerivatives(NamedTuple):
@@ -35,8 +37,8 @@ def second_derivatives(
 ) -> SecondDerivatives | None:
     """Return those of ``value`` for the ``moving`` inputs, or None if NumPy cannot run them."""
     value = rewrite_graph(value, include=(), custom_rewrite=INLINE, clone=True)
-    # Factorisations would loop in Python, over the steps and the directions.
-    if any(isinstance(node.op, Blockwise) for node in toposort([value])):
+    # Factorisations and recursions would loop in Python, over the steps or the directions.
+    if any(isinstance(node.op, Blockwise | KernelOp | Scan) for node in toposort([value])):
         return None
     cotangent, h_cotangent, rates = value.type(), value.type(), [p.type() for p in moving]
 

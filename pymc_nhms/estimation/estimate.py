@@ -42,7 +42,12 @@ def estimate(
         return search_thresholds(problem, estimator, max_iter)
     found = search(problem, start=start, estimator=estimator, **options)
     best, *others = found.optima
-    return replace(found, optima=(numbered(problem, best) if renumber else best, *others))
+    best = numbered(problem, best) if renumber else best
+    cautions = [found.caution]
+    for part in problem.spec.parts if options.get("is_checked") else ():
+        coefs = problem.spec.layout.split(best.coefs)
+        cautions += [part.component.caution([coefs[b.name] for b in part.blocks], problem.n_obs)]
+    return replace(found, optima=(best, *others), caution=" ".join(filter(None, cautions)))
 
 
 def numbered(problem: Problem, optimum: Optimum) -> Optimum:

@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from pymc_nhms.parameters.links import Link
 from pymc_nhms.search.covariance import Covariance
@@ -103,7 +103,7 @@ def wald_summary(
         reach = ndtri(check_level(level)) * np.array([[1], [-1]]) * linked
         lower, upper = rows.unlinked(rows.values(coefs, linked=True) + reach)
     notes = np.where(np.isnan(errors), problem or FLAT, "")
-    is_probability = rows.marks(lambda group: group.link.name == "logit")
+    is_probability = rows.marks(lambda group: group.link.name in ("logit", "weight"))
     on_boundary = is_probability & (np.minimum(estimate, 1 - estimate) < _BOUNDARY)
     notes = np.where(on_boundary, ON_THE_BOUNDARY, notes)
     searched = {block.label for block in spec.blocks if block.searched}
@@ -113,3 +113,14 @@ def wald_summary(
     )
     table.loc[notes != "", ["se", "lower", "upper"]] = np.nan
     return table.assign(note=notes) if (notes != "").any() else table
+
+
+def with_tests(table: pd.DataFrame, spec: Specification, coefs: np.ndarray) -> pd.DataFrame:
+    """Add Wald's tests of 0, if any parameter can lie on either side of that."""
+    signed = {b.label for b in spec.blocks if b.interval_link.name == "identity" and not b.searched}
+    is_signed = Rows(spec, coefs).marks(lambda group: group.variable in signed)
+    if not is_signed.any():
+        return table
+    z = (table["estimate"] / table["se"]).where(is_signed)
+    tested = table.assign(z=z, p_value=2 * ndtr(-z.abs()))
+    return tested[sorted(tested, key=lambda column: column == "note")]

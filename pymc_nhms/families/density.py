@@ -97,6 +97,10 @@ class Density(Component):
         """Return the means. Where PyMC knows none, callers integrate :meth:`cdf`."""
         return self.elementwise(lambda law, _: mean(law), predictors, pt.zeros(()))
 
+    def variance(self, predictors: Predictors) -> TensorVariable:
+        """Return the variances. This is optional, and only for a result's ``volatility``."""
+        raise NotImplementedError
+
     def resultant(self, predictors: Predictors) -> tuple[TensorVariable, TensorVariable]:
         """Return the means of an angle's cosine and sine. Without them, callers integrate."""
         raise NotImplementedError

@@ -42,6 +42,8 @@ class Family(Density):
 
     #: How many earlier regimes the density depends on.
     memory = 0
+    #: Whether it also reads a state that the values update, as a :class:`RecursiveFamily` does.
+    is_recursive = False
     #: Whether regimes are numbered by the main parameter, rather than by :meth:`level`.
     numbered_by_main = False
     #: A sentence to add to the warning about a collapsed fit.
@@ -53,7 +55,9 @@ class Family(Density):
         """Drop a parent's own formulas for its distribution from a class that has another."""
         super().__init_subclass__(**options)
         if "distribution" in vars(cls):
-            for name in {"terms", "cdf", "draw", "mean", "resultant"} - vars(cls).keys():
+            for name in {"terms", "cdf", "draw", "mean", "variance", "resultant"} - vars(
+                cls
+            ).keys():
                 setattr(cls, name, getattr(Density, name))
 
     def __init__(
@@ -123,6 +127,14 @@ class Family(Density):
     def regimes_read(self) -> int:
         """How many of the latest regimes the density tells apart."""
         return self.memory + 1
+
+    @property
+    def reads(self) -> frozenset[tuple[str, int]]:
+        """The ``inputs``, and those of the row before if a state comes from there."""
+        if not self.is_recursive:
+            return self.inputs
+        before = {*self.inputs, *((name, 0) for name in self.responses)}
+        return self.inputs | {(name, lag + 1) for name, lag in before}
 
     @property
     def response_dim(self) -> str | None:

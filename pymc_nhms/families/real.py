@@ -14,7 +14,7 @@ from pymc_nhms.parameters.links import LOG
 from pymc_nhms.parameters.parameter import Parameter
 
 # Past this a Student t is normal, and its density is lost in the rounding of two log-gammas.
-_MOST_DEGREES = 1e7
+MOST_DEGREES = 1e7
 
 
 class Normal(Family):
@@ -37,6 +37,9 @@ class Normal(Family):
         at = pt.erfc((mu - y) * (np.sqrt(0.5) / sigma)) * 0.5
         return at, at
 
+    def variance(self, predictors: Predictors) -> TensorVariable:
+        return pt.exp(2 * predictors[1])
+
     def start(self, y: np.ndarray, weights: np.ndarray) -> Guess:
         mean, sd = weighted_moments(y, weights)
         return {"mu": mean, "sigma": sd}
@@ -52,7 +55,11 @@ class StudentT(Family):
     parameters = (*Normal.parameters, Parameter("nu", LOG))
 
     def distribution(self, nu: Any, **parameters: Any) -> TensorVariable:
-        return pm.StudentT.dist(nu=pt.minimum(nu, _MOST_DEGREES), **parameters)
+        return pm.StudentT.dist(nu=pt.minimum(nu, MOST_DEGREES), **parameters)
+
+    def variance(self, predictors: Predictors) -> TensorVariable:
+        _, sigma, nu = self.natural(predictors).values()
+        return sigma**2 / pt.maximum(1 - 2 / nu, 0)
 
     def start(self, y: np.ndarray, weights: np.ndarray) -> Guess:
         mean, _ = weighted_moments(y, weights)

@@ -129,6 +129,7 @@ class Likelihood:
         # A segment's first step is taken in log space, which must stay a small share of its work.
         shortest = SHORTEST_SEGMENT * (1 if per_step else max(8, spec.regimes // 3))
         count = max(round(total / max(SEGMENT_FLOATS / floats, shortest)), 1)
+        count = 1 if spec.needs.is_recursive else count
         # Whole cache lines, and an odd number of them, so that rows do not evict one another.
         length = 8 * (math.ceil(total / count / 8) | 1)
         self._steps = [

@@ -15,6 +15,7 @@ from pymc_nhms.components.compilation import compile_part
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.likelihood.moves import Moves
 from pymc_nhms.likelihood.presample import Presamples, conditioned_chains
+from pymc_nhms.likelihood.recursive_stage import RecursiveStage
 from pymc_nhms.likelihood.stage import Arena, Directions, Stage, Views
 from pymc_nhms.specification.problem import Problem
 
@@ -22,7 +23,8 @@ from pymc_nhms.specification.problem import Problem
 class Segment(Moves):
     """The steps ``first`` to ``stop`` of a problem, at the coefficients in ``coefs``.
 
-    Segments that share an ``arena`` overwrite one another's predictors.
+    Segments that share an ``arena`` overwrite one another's predictors. A family that carries a
+    state needs all the steps in one segment.
     """
 
     def __init__(
@@ -38,8 +40,11 @@ class Segment(Moves):
         chains = slice(*np.searchsorted(problem.steps.starts, [first, stop]))
         starts = problem.steps.starts[chains] - first
         super().__init__(problem, steps, chains, starts, coefs, gradient, arena)
-        self.emissions = []
+        self.emissions: list[Stage | RecursiveStage] = []
         for part, y in zip(spec.emissions, problem.responses, strict=True):
+            if part.component.is_recursive:
+                self.emissions.append(RecursiveStage(problem, part, coefs, gradient))
+                continue
             density = compile_part(problem.suited[part], y)
             self.emissions.append(
                 Stage(problem, part.blocks, steps, coefs, gradient, density, y, arena)

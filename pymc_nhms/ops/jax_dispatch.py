@@ -18,6 +18,7 @@ from pymc_nhms.kernels.shapes import check_chain
 from pymc_nhms.kernels.successors import successor
 from pymc_nhms.ops.first_state_op import StartLaws, StartLawsPullback, StartLawsSecondPullback
 from pymc_nhms.ops.forward_op import Backward, BackwardPullback, Forward
+from pymc_nhms.ops.recursion_op import LinearRecursion
 
 
 def _normalised(logs: Array, axis: int) -> tuple[Array, Array]:
@@ -132,6 +133,19 @@ def _backward_pullback(op: BackwardPullback, **_: Any) -> Callable:
         return jax.vjp(backward, *inputs[:3], inputs[7])[1](_direction(inputs[-3:], inputs[:3]))
 
     return pullback
+
+
+@jax_funcify.register(LinearRecursion)
+def _linear_recursion(op: LinearRecursion, **_: Any) -> Callable:
+    def recursion(added: Array, kept: Array) -> Array:
+        rows = jnp.moveaxis(added, -1, 0), jnp.moveaxis(kept, -1, 0)
+        totals = lax.scan(
+            lambda total, row: (row[0] + row[1] * total, total),
+            jnp.zeros(added.shape[:-1], added.dtype), rows, reverse=op.backwards,
+        )[1]  # fmt: skip
+        return jnp.moveaxis(totals, 0, -1)
+
+    return recursion
 
 
 @jax_funcify.register(StartLaws)

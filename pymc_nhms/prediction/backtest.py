@@ -10,6 +10,7 @@ from pymc_nhms.data.tables import Table
 from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.prediction.continuation import continued
+from pymc_nhms.prediction.forecasting import checked_levels
 from pymc_nhms.prediction.scoring import STEPS_AT_ONCE, Origins, Scorer
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.specification import Specification
@@ -27,6 +28,7 @@ def backtest(
     estimator: Estimator | None,
     known_ahead: Sequence[str],
     truth: str | None,
+    quantiles: Sequence[float] | None,
     draws: int,
     seed: Any,
     n_jobs: int | None,
@@ -35,6 +37,7 @@ def backtest(
     """Score forecasts of the rows of ``data``, which follow the problem's, from every origin."""
     spec, rng, known = problem.spec, np.random.default_rng(seed), problem.spec.columns.known
     horizon, draws = check_count("horizon", horizon), check_count("draws", draws, 2)
+    levels = None if quantiles is None else np.unique(checked_levels(quantiles))
     check_array("One forecast", horizon, draws, spec.states)
     _check_foresight(spec, horizon, [known_ahead] if isinstance(known_ahead, str) else known_ahead)
     optional = [name for name in (known, spec.columns.time) if name is not None]
@@ -59,7 +62,7 @@ def backtest(
         Origins(first[group], lengths[group], cutoffs[group[0]], own)
         for group, own in zip(groups, rng.spawn(len(groups)), strict=True)
     ]
-    scorer = Scorer(whole, rounds, coefs, estimator, draws, truth)
+    scorer = Scorer(whole, rounds, coefs, estimator, draws, truth, levels)
     scores = pd.concat(gather(scorer, pieces, len(pieces), "Back-test", n_jobs, progressbar))
     return _labelled(scores.sort_index(), table)
 

@@ -168,11 +168,15 @@ def with_summary(
     for name in measured(problem):
         family = family_of(problem, name)
         means, cuts = np.zeros(len(wanted)), np.zeros((len(levels), len(wanted)))
+        is_angle, shortfalls = kind_of(problem, name) == "angles", np.zeros(cuts.shape)
         for steps, mixture in predictions.mixtures(name, wanted):
             means[steps], cuts[:, steps] = mixture.mean(), mixture.quantiles(levels)
-        if kind_of(problem, name) == "angles":
+            shortfalls[:, steps] = 0.0 if is_angle else mixture.shortfalls(levels, cuts[:, steps])
+        if is_angle:
             turns = np.asarray(family.as_column(means, problem.table.columns[name])) - means
             means, cuts = means + turns, cuts + turns
+        else:
+            added[f"{name}_shortfall"] = ("quantile", "time"), shortfalls[:, wanted]
         cuts = cuts.astype(np.int64) if family.support.is_discrete else cuts
         added[f"{name}_mean"] = "time", means[wanted]
         added[f"{name}_quantile"] = ("quantile", "time"), cuts[:, wanted]

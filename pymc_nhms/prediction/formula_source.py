@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_nhms.families import Family
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.likelihood.segment import Weights
 from pymc_nhms.prediction import decoding, forecasting, simulated_data
@@ -38,10 +39,15 @@ class FormulaSource(Source):
     def chains(self) -> Iterator[Chain]:
         return decoding.chains(self.problem, self.coefs)
 
-    def emissions(self, every: int) -> Iterator[tuple[Chain, Predictors]]:
+    def emissions(
+        self, every: int, is_marginal: bool = False
+    ) -> Iterator[tuple[Chain, Predictors]]:
         weights = Weights(self.problem)
         for coefs in self.coefs[::every]:
             yield weights.chain(coefs), [list(stage.predictors) for stage in weights.emissions]
+
+    def has_inputs(self, family: Family) -> np.ndarray:
+        return self.problem.steps.ready[list(self.families).index(family)]
 
     def scored_values(self) -> list[np.ndarray]:
         return [np.where(observed, y, np.nan) for y, observed in self.problem.responses]

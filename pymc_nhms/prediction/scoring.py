@@ -12,7 +12,7 @@ from pymc_nhms.estimation.estimate import estimate
 from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.prediction.origins import continuing, state_before
 from pymc_nhms.prediction.predictive import Predictions, is_exact
-from pymc_nhms.prediction.responses import measured
+from pymc_nhms.prediction.responses import kind_of, measured
 from pymc_nhms.prediction.simulated_data import thinning
 from pymc_nhms.search.optimum import COLLAPSED
 from pymc_nhms.simulation import Generator
@@ -41,6 +41,7 @@ class Scorer:
     estimator: Estimator | None
     draws: int
     truth: str | None
+    levels: np.ndarray | None
 
     def __call__(self, piece: Origins) -> Iterator[pd.DataFrame]:
         refitted = self._refitted(piece) if piece.cutoff else self.coefs
@@ -73,7 +74,7 @@ class Scorer:
     ) -> pd.DataFrame:
         spec, table = self.whole.spec, self.whole.table
         window, paths = continuing(spec, table, first, lengths), None
-        if not is_exact(window, spec.needs.emission_inputs).all():
+        if not is_exact(window, spec.needs.emission_reads).all():
             picks = thinning(coefs, self.draws, rng)
             paths = Generator(window, coefs[picks], self.draws, rng, start.take(picks)).run()
         predictions, rows = Predictions(window, coefs, start, paths), window.steps.rows
@@ -82,10 +83,12 @@ class Scorer:
         for family, (values, observed) in zip(spec.needs.families, window.responses, strict=True):
             for name, y, is_seen in zip(family.responses, values[0], observed[0], strict=True):
                 if name in measured(self.whole):
-                    scores = np.full((2, len(rows)), np.nan)
-                    for steps, mixture in predictions.mixtures(name, is_seen):
-                        scores[:, steps] = mixture.error(y[steps]), mixture.crps(y[steps])
-                    columns[f"{name}_error"], columns[f"{name}_crps"] = scores
+                    columns |= self._response_scores(
+                        predictions, name, np.where(is_seen, y, np.nan)
+                    )
+        if self.levels is not None:
+            chances = enumerate(predictions.regime_probabilities())
+            columns |= {f"regime_probability_{k}": own for k, own in chances}
         if self.truth is not None:
             truth = table.columns[self.truth][rows]
             misses = predictions.regime_probabilities() - (
@@ -94,3 +97,24 @@ class Scorer:
             columns["brier"] = np.where(np.isnan(truth), np.nan, (misses**2).sum(axis=0))
         origins = np.repeat(first - 1, lengths)
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays([origins, rows]))
+
+    def _response_scores(
+        self, predictions: Predictions, name: str, y: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        is_amount = kind_of(self.whole, name) == "amounts"
+        levels = self.levels if self.levels is not None and is_amount else np.empty(0)
+        errors, scores = np.full((2, len(y)), np.nan)
+        cuts, shortfalls = np.full((2, len(levels), len(y)), np.nan)
+        for steps, mixture in predictions.mixtures(name, ~np.isnan(y)):
+            errors[steps], scores[steps] = mixture.error(y[steps]), mixture.crps(y[steps])
+            if len(levels):
+                cuts[:, steps] = mixture.quantiles(levels)
+                shortfalls[:, steps] = mixture.shortfalls(levels, cuts[:, steps])
+        columns = {f"{name}_error": errors, f"{name}_crps": scores, f"{name}_observed": y}
+        for level, cut, shortfall in zip(levels.tolist(), cuts, shortfalls, strict=True):
+            columns[f"{name}_quantile_{level}"], columns[f"{name}_shortfall_{level}"] = (
+                cut,
+                shortfall,
+            )
+            columns[f"{name}_hit_{level}"] = np.where(np.isnan(y), np.nan, y < cut)
+        return columns

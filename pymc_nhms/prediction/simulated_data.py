@@ -147,7 +147,7 @@ def _opening(needs: Requirements) -> Inputs:
     """Return what a chain's first drawn row needs, with the steps that fill its memory."""
     lead_in = {(name, lag + back) for name, lag in needs.later for back in range(needs.memory)}
     first = {(name, lag + needs.memory) for name, lag in needs.first}
-    return needs.emission_inputs | lead_in | first
+    return needs.emission_reads | lead_in | first
 
 
 def _new_rows(problem: Problem, data: Any) -> tuple[Table, np.ndarray]:

@@ -52,8 +52,17 @@ class Source(ABC):
         """Yield the chains of one or more draws end to end, each valid until the next."""
 
     @abstractmethod
-    def emissions(self, every: int) -> Iterator[tuple[Chain, Predictors]]:
-        """Yield the chain and the predictors of one draw in ``every``."""
+    def emissions(
+        self, every: int, is_marginal: bool = False
+    ) -> Iterator[tuple[Chain, Predictors]]:
+        """Yield the chain and the predictors of one draw in ``every``.
+
+        They are for ``Family.margin`` if ``is_marginal``, and else for ``Family.cdf``.
+        """
+
+    @abstractmethod
+    def has_inputs(self, family: Family) -> np.ndarray:
+        """Mark the steps (T,) on which a family has its inputs."""
 
     @abstractmethod
     def scored_values(self) -> list[np.ndarray]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymc_nhms.chain.filter_state import FilterState
+from pymc_nhms.chain.state_space import to_states
 from pymc_nhms.data.tables import Column, Table
 from pymc_nhms.data.tables.columns import missing_column, read_column
 from pymc_nhms.data.tables.times import holds_times, read_times
 from pymc_nhms.limits import MAX_ROWS
 from pymc_nhms.parameters.blocks import REGIME
 from pymc_nhms.prediction.decoding import chains
-from pymc_nhms.prediction.origins import continuing, state_after
+from pymc_nhms.prediction.origins import carry_through, continuing, state_after
 from pymc_nhms.specification.estimability import check_streamed
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.steps import Inputs, Steps, plan_steps
@@ -64,7 +66,8 @@ class Stream:
         }
         self._no_law = np.full((len(coefs), 1, self._spec.states), np.nan)
         no_lags = dict.fromkeys(state.lags, np.full((1, 1, self._depth), np.nan))
-        self._empty = _Sequence(FilterState(self._no_law, no_lags))
+        to_begin = {name: np.full_like(own[:, :1], np.nan) for name, own in state.carried.items()}
+        self._empty = _Sequence(FilterState(self._no_law, no_lags, to_begin))
 
     def update(self, row: Mapping[str, Any] | pd.Series) -> pd.Series:
         """Take the next row, and return the regimes' probabilities given all the rows so far.
@@ -133,13 +136,24 @@ class Stream:
         problem = self._move(table, has_lags) if goes_on else self._start(table, past)
         values = {name: np.full((1, 1), value, object) for name, value in row.items()}
         following = replace(past, count=past.count + skipped + 1)
+        last, recursive = np.array([len(table) - 1]), list[np.ndarray]()
+        if needs.is_recursive:
+            carried, recursive = carry_through(self._spec, table, last, self._coefs, state.carried)
+            state = replace(state, carried=carried)
         if problem is None:
             return replace(following, state=state.observed(self._no_law, values)[0]), np.nan
         check_streamed(problem, self._coefs)
+        is_scored = any(seen[..., -1].any() for _, seen in problem.responses)
         densities, moves = np.empty(self._no_law.shape), []
+        # These few rows do not tell a recursive family's state, so its density comes from above.
+        is_recursive = np.array([family.is_recursive for family in needs.families])
+        recursive = list(compress(recursive, problem.steps.ready[is_recursive, -1]))
+        problem.steps.ready[is_recursive] = False
         for density, chain in zip(densities, chains(problem, self._coefs), strict=True):
             density[0] = chain.log_emission[:, -1]
             moves.append(chain.log_transition.copy() if goes_on else chain.predicted()[:, -1])
+        for logs in recursive:
+            densities[:, 0] += to_states(logs, self._spec.states).T
         if goes_on:
             state = state.moved(np.stack([np.atleast_3d(logits) for logits in moves], axis=2))
         else:
@@ -149,7 +163,6 @@ class Stream:
         if not np.isfinite(terms).all():
             raise ValueError(f"These parameters give the row {row} no probability.")
         score = float(np.logaddexp.reduce(terms[:, 0]) - np.log(len(terms)))
-        is_scored = any(seen[..., -1].any() for _, seen in problem.responses)
         is_scored |= problem.evidence is not None and bool(np.isinf(problem.evidence[:, -1]).any())
         return replace(following, state=state, has_begun=True), score if is_scored else np.nan
 
@@ -181,7 +194,11 @@ class Stream:
             raise ValueError(
                 "The row lacks an input of the transition, and the chain cannot restart."
             )
-        needs = replace(spec.needs, hold_back=max(spec.needs.hold_back - table.times[0], 0))
+        needs = replace(
+            spec.needs,
+            hold_back=max(spec.needs.hold_back - table.times[0], 0),
+            has_states=not any(np.isnan(own).all() for own in past.state.carried.values()),
+        )
         plan = plan_steps(table, needs, last)
         if last[0] not in plan.rows[-1:]:
             return None

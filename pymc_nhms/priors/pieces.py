@@ -24,7 +24,12 @@ from pymc_nhms.priors.laws import DIRICHLET, Law
 STANDARD_NORMAL = Law("Normal", {"mu": np.array(0.0), "sigma": np.array(1.0)})
 
 #: The links that a user's prior can pass through, on tensors.
-FORWARD = {"identity": pt.as_tensor, "log": pt.log, "logit": lambda p: pt.log(p) - pt.log1p(-p)}
+FORWARD = {
+    "identity": pt.as_tensor,
+    "log": pt.log,
+    "logit": lambda p: pt.log(p) - pt.log1p(-p),
+    "log_excess": lambda nu: pt.log(nu - 2),
+}
 
 
 def data(array: np.ndarray | TensorVariable, static: int | None = None) -> TensorVariable:

@@ -17,6 +17,7 @@ from pymc_nhms.distributions.graphs import current_value
 from pymc_nhms.distributions.process import Labels
 from pymc_nhms.distributions.sampled_chain import SampledChain, draws_of
 from pymc_nhms.distributions.support import wrapped
+from pymc_nhms.families import Family
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.prediction.formula_source import FormulaSource
 from pymc_nhms.prediction.responses import holds_angles
@@ -57,8 +58,13 @@ class ChainSource(Source):
     def scored_values(self) -> list[np.ndarray]:
         return []
 
-    def emissions(self, every: int) -> Iterator[tuple[Chain, Predictors]]:
-        raise self._refusal("residuals")
+    def emissions(
+        self, every: int, is_marginal: bool = False
+    ) -> Iterator[tuple[Chain, Predictors]]:
+        raise self._refusal("fitted values" if is_marginal else "residuals")
+
+    def has_inputs(self, family: Family) -> np.ndarray:
+        return self.sampled.ready
 
     def simulate(self, steps: int | None, data: Any, draws: int, seed: Any) -> xr.Dataset:
         raise self._refusal("simulations")
@@ -97,15 +103,22 @@ class VariableSource(ChainSource):
         y = wrapped(self._y) if holds_angles(self.family) else self._y
         return [np.where(self.sampled.ready, y, np.nan)[None]]
 
-    def emissions(self, every: int) -> Iterator[tuple[Chain, Predictors]]:
+    def emissions(
+        self, every: int, is_marginal: bool = False
+    ) -> Iterator[tuple[Chain, Predictors]]:
         series, sampled = self.series, self.sampled
         variables = inputvars(series.inputs.flat())
-        self.family.check_cdf("Residuals")
+        if is_marginal:
+            self.family.check_margins("Fitted values")
+        else:
+            self.family.check_cdf("Residuals")
         parameters = Parameters(series.process, series.inputs, series.value, variables)
         values = draws_of(sampled.draws, variables)
         for draw in range(0, self.n_draws, every):
             own = slice(draw, draw + 1)
-            predictors = parameters(1, [array[own] for array in values], self._y)
+            predictors = parameters(
+                1, [array[own] for array in values], None if is_marginal else self._y
+            )
             yield sampled.chain(own), [[p[0] for p in predictors]]
 
     def simulate(self, steps: int | None, data: Any, draws: int, seed: Any) -> xr.Dataset:

@@ -16,7 +16,7 @@ from pymc_nhms.dynamics.quantities import Quantity
 from pymc_nhms.estimation.advice import advice
 from pymc_nhms.estimation.estimate import numbered, polished
 from pymc_nhms.estimation.maximisation import Estimator
-from pymc_nhms.estimation.summary import check_level, wald_summary
+from pymc_nhms.estimation.summary import check_level, wald_summary, with_tests
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.limits import check_count
 from pymc_nhms.priors import Prior
@@ -86,7 +86,7 @@ class Fit(Result, InformationCriteria, Printable):
         opening = "Not converged" if self.status == REGULAR else self.status.capitalize()
         problem += ". No regular optimum was found" if self.status == COLLAPSED else ""
         remedy = advice(self.problem.spec, self._search.optima[0], has_priors=self.method == "map")
-        return f"{opening}: {problem}. {remedy}".rstrip()
+        return f"{opening}: {problem}. {remedy or self._search.caution}".rstrip()
 
     @cached_property
     def optima(self) -> pd.DataFrame:
@@ -129,7 +129,8 @@ class Fit(Result, InformationCriteria, Printable):
         Standard errors come from the "observed" information or, if the model may be wrong, from
         the "sandwich". Intervals are formed on the link scale, so they stay within the parameter's
         range. If a standard error does not exist, a column ``note`` says why; a transition
-        parameter at the edge of its range still gets an interval.
+        parameter at the edge of its range still gets an interval. At a maximum of the likelihood,
+        means and coefficients also get the ``z`` and ``p_value`` of a two-sided test of 0.
         """
         if errors not in ("observed", "sandwich"):
             raise ValueError(f"errors must be 'observed' or 'sandwich', not {errors!r}.")
@@ -139,7 +140,8 @@ class Fit(Result, InformationCriteria, Printable):
         table = wald_summary(self.problem.spec, self.coefs, covariance, level, problem)
         if self.method in ("given", "map") or self.status == COLLAPSED:
             return table
-        return with_edge_intervals(table, self.problem, self._covariance, level)
+        table = with_edge_intervals(table, self.problem, self._covariance, level)
+        return with_tests(table, self.problem.spec, self.coefs)
 
     def renumbered_summary(self, order: np.ndarray | None, level: float) -> pd.DataFrame:
         move, known = self.problem.spec.layout.relabelling(order), self._covariance

@@ -72,6 +72,7 @@ class Result(SwitchingResult, Dynamics):
         refit: int = 0,
         known_ahead: Sequence[str] = (),
         truth: str | None = None,
+        quantiles: Sequence[float] | None = None,
         draws: int = 500,
         seed: int | np.random.Generator | None = None,
         n_jobs: int | None = None,
@@ -95,6 +96,10 @@ class Result(SwitchingResult, Dynamics):
         truth
             A column of ``data`` with the true regimes, for the Brier score alone. By default the
             model's known regimes.
+        quantiles
+            Levels such as 0.01, for a value at risk. They add ``<response>_quantile_0.01``,
+            ``<response>_shortfall_0.01`` and ``<response>_hit_0.01``, which is 1 where the value
+            fell below the quantile, and ``regime_probability_<k>`` for each regime.
         draws
             The number of paths from each origin. Only steps that a drawn response feeds need any:
             the scores of the others are exact.
@@ -105,14 +110,15 @@ class Result(SwitchingResult, Dynamics):
         -------
         pandas.DataFrame
             By (``sequence``,) ``origin``, ``horizon`` and ``time``: the ``log_score`` (higher is
-            better), ``<response>_error`` (observed minus mean), ``<response>_crps`` and ``brier``.
-            With ``refit``, ``refit_collapsed`` marks where this fit's parameters stood in.
+            better), ``<response>_error`` (observed minus mean), ``<response>_crps``,
+            ``<response>_observed`` and ``brier``. With ``refit``, ``refit_collapsed`` marks where
+            this fit's parameters stood in. :func:`compare` takes these tables.
         """
         refit = check_count("refit", int(refit) if isinstance(refit, bool) else refit, 0)
         return backtest(
             self.problem, self._draws, data, horizon=horizon, refit=refit,
             estimator=self._refitter if refit else None, known_ahead=known_ahead, truth=truth,
-            draws=draws, seed=seed, n_jobs=n_jobs, progressbar=progressbar,
+            quantiles=quantiles, draws=draws, seed=seed, n_jobs=n_jobs, progressbar=progressbar,
         )  # fmt: skip
 
     def validate(

@@ -11,6 +11,7 @@ from pymc_nhms.diagnostics.residuals import residuals
 from pymc_nhms.prediction.forecasting import DEFAULT_QUANTILES
 from pymc_nhms.prediction.source import Source
 from pymc_nhms.results import decodings
+from pymc_nhms.results.fitted_values import Kind, fitted_values
 
 
 class SwitchingResult:
@@ -105,8 +106,9 @@ class SwitchingResult:
         Returns
         -------
         xarray.Dataset
-            As from :meth:`simulate`. The summary is ``<response>_mean``, ``<response>_quantile``
-            and ``regime_probability``, over ``time``, ``quantile`` and ``regime_number``.
+            As from :meth:`simulate`. The summary is ``<response>_mean``, ``<response>_quantile``,
+            ``<response>_shortfall`` (the mean below each quantile) and ``regime_probability``, over
+            ``time``, ``quantile`` and ``regime_number``.
         """
         if summary and quantiles is None:
             quantiles = DEFAULT_QUANTILES
@@ -118,6 +120,18 @@ class SwitchingResult:
         For a fit they add up to ``loglik``.
         """
         return decodings.log_scores(self.source)
+
+    def fitted(self, kind: Kind = "predicted") -> pd.DataFrame:
+        """Return each response's mean on each step, given its inputs there.
+
+        The regimes have their "predicted", "filtered" or "smoothed" probabilities, so the first
+        kind is the one-step forecast. An angle gets its mean direction, and labels get no column.
+        """
+        return fitted_values(self.source, kind)
+
+    def volatility(self, kind: Kind = "predicted") -> pd.DataFrame:
+        """Return each response's standard deviation on each step, about :meth:`fitted`."""
+        return fitted_values(self.source, kind, of_volatility=True)
 
     def residuals(self, *, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
         """Return one-step pseudo-residuals: independent and standard normal if the model is right.

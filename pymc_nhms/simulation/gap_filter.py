@@ -50,13 +50,21 @@ class GapFilter(Generator):
         for step in range(last + 1):
             self._move(np.array([step]))
             if step < last:
-                self._resample(step, self._weigh_regime(step) + self._weigh_responses(step))
+                weights = self._weigh_regime(step) + self._weigh_responses(step)
+                self.predictors.carry(np.array([step]))
+                self._resample(step, weights)
         particles = np.arange(self.draws).reshape(self._shape)
         kept = self.rng.permuted(particles, axis=1)[:, : self._wanted].ravel()
         is_in = self.states[:, last, None, None] == np.arange(self.spec.states)
         recent = self.predictors.before(np.array([last]))
         lags = {name: y[:, recent] for name, y in self.predictors.history.items()}
-        state = FilterState(np.where(is_in, 0.0, -np.inf), lags)
+        carried = {
+            part.component.responses[0]: own[..., self.predictors.slots[[last]]].transpose(
+                2, 3, 0, 1
+            )
+            for part, own in self.predictors.states.items()
+        }
+        state = FilterState(np.where(is_in, 0.0, -np.inf), lags, carried)
         return state.take(kept), is_in.reshape(*self._shape, -1).mean(axis=1)
 
     def _weigh_regime(self, step: int) -> np.ndarray:
@@ -100,3 +108,6 @@ class GapFilter(Generator):
         recent = self.predictors.before(np.array([step + 1]))[0]
         for y in self.predictors.history.values():
             y[:, recent] = y[parents[:, None], recent]
+        for states in self.predictors.states.values():
+            entering = states[..., self.predictors.slots[step + 1]]
+            entering[:] = entering[..., parents]

@@ -134,6 +134,7 @@ class Generator:
             is_ready = ready.take(now)
             if len(drawn := now if is_ready.all() else now[is_ready]):
                 self._emit(part, drawn)
+        self.predictors.carry(now)
 
     def _move(self, now: np.ndarray) -> None:
         now = now[~self._is_presample.take(now)]
@@ -177,7 +178,7 @@ class Generator:
 
     def _chosen(self, part: Part[Family], now: np.ndarray) -> list[np.ndarray]:
         """Return a family's combined predictors (width, draws x steps) in the states drawn."""
-        states, predictors = self.states.take(now, axis=1), self.predictors.at(part.blocks, now)
+        states, predictors = self.states.take(now, axis=1), self.predictors.of(part, now)
         return [select(p, states.ravel()) for p in part.component.combine(predictors)]
 
     def _emit(self, part: Part[Family], now: np.ndarray) -> None:

@@ -1,16 +1,19 @@
 """Predictors on some steps of every draw, from the responses that each has drawn so far."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from pymc_nhms.chain.filter_state import FilterState
 from pymc_nhms.chain.state_space import row_of
+from pymc_nhms.components.component import Part
 from pymc_nhms.components.numpy_functions import transition_logits
 from pymc_nhms.data.formulas import Design
 from pymc_nhms.data.tables import Column
 from pymc_nhms.data.tables.editing import spans
 from pymc_nhms.likelihood.holes import across
+from pymc_nhms.likelihood.recursive_stage import states_on_rows
 from pymc_nhms.limits import check_array
 from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.specification.problem import Problem
@@ -52,9 +55,48 @@ class Predictors:
             for design in designs
         }
         inputs = frozenset().union(*(design.inputs for design in designs))
+        inputs |= needs.emission_reads
         #: The longest lag of a response.
         self.depth = max((lag for name, lag in inputs if name in self.history), default=0)
         self._given: dict[Design, np.ndarray | None] = {}
+        #: For each recursive part, the states (K, responses, draws, n + 1) that enter the slots.
+        self.states: dict[Part[Any], np.ndarray] = {
+            part: self._first_states(part, coefs, size + 1)
+            for part in problem.spec.emissions
+            if part.component.is_recursive
+        }
+
+    def _first_states(self, part: Part, coefs: np.ndarray, size: int) -> np.ndarray:
+        problem, starts = self.problem, self.problem.steps.starts
+        shape = problem.regimes, len(part.component.responses), self.draws, size
+        check_array("The simulated states", *shape)
+        states = np.full(shape, np.nan)
+        if self.start is None:
+            first = states_on_rows(problem, part, coefs, problem.steps.rows[starts])
+        else:
+            first = self.start.carried[part.component.responses[0]]
+        states[..., self.slots[starts]] = first.transpose(2, 3, 0, 1)
+        return states
+
+    def of(self, part: Part, steps: np.ndarray) -> list[np.ndarray]:
+        """Return a family's predictors, as :meth:`at` does, and then any state that it carries."""
+        predictors = self.at(part.blocks, steps)
+        if part not in self.states:
+            return predictors
+        states = self.states[part][..., self.slots[steps]]
+        return [*predictors, states.reshape(*states.shape[:2], -1)]
+
+    def carry(self, steps: np.ndarray) -> None:
+        """Take the states past some ``steps``, whose responses are in the history by now."""
+        slots = self.slots[steps]
+        for part, states in self.states.items():
+            family = part.component
+            y = np.array([self.history[name][:, slots] for name in family.responses])
+            y[..., ~self.problem.steps.ready[self.problem.spec.emissions.index(part), steps]] = (
+                np.nan
+            )
+            following = family.advanced(self.of(part, steps), y.reshape(1, len(y), -1))
+            states[..., slots + 1] = following.reshape(*states.shape[:3], -1)
 
     def before(self, steps: np.ndarray) -> np.ndarray:
         """Return the slots (steps, depth) of the lags of some steps, the latest last."""

@@ -28,7 +28,11 @@ def is_worth_compiling(predictors: Predictors) -> bool:
     """Tell whether the chains are long and few, and feed back together with no column of labels."""
     steps, table = predictors.problem.steps, predictors.problem.table
     longest = steps.lengths.max()
-    if longest < SHORTEST_CHAIN or predictors.draws * len(steps) > MOST_SERIES * longest:
+    if (
+        predictors.states
+        or longest < SHORTEST_CHAIN
+        or predictors.draws * len(steps) > MOST_SERIES * longest
+    ):
         return False
     names = {name for fed in predictors.fed.values() for e in fed for name, _ in e.inputs}
     return bool(steps.ready[:, steps.shown].all()) and all(

@@ -99,6 +99,9 @@ def from_params(spec: "Specification", params: Mapping[Any, Any], *leading: str)
             stands_in = np.isneginf(block.fixed) & (coefs == RULED_OUT_LOGIT)
             parts[block.name] = np.where(stands_in, -np.inf, coefs)
             _check_constraints(block, parts[block.name])
+    for part in spec.parts:
+        if fault := part.component.fault([parts[block.name] for block in part.blocks]):
+            raise ValueError(fault)
     return layout.join(parts)
 
 

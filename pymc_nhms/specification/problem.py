@@ -16,7 +16,7 @@ from pymc_nhms.families import Family
 from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.specification.specification import Specification, checked_steps
-from pymc_nhms.specification.steps import Steps
+from pymc_nhms.specification.steps import Steps, follows_marked
 
 
 class Problem:
@@ -88,6 +88,28 @@ class Problem:
             filler = np.nan_to_num(y[np.arange(len(y)), observed.argmax(axis=1)], nan=0.5)
             pairs.append((np.where(observed, y, filler[:, None])[None], observed[None]))
         return pairs
+
+    @cached_property
+    def on_every_row(self) -> "Problem":
+        """The problem with a step for each of the table's rows, along which a state is carried."""
+        steps = Steps.unbroken(self.table.starts, self.table.lengths, len(self.families))
+        ready = np.array([self.table.has(family.inputs) for family in self.families])
+        return Problem(self.spec, self.table, replace(steps, ready=ready))
+
+    @cached_property
+    def step_columns(self) -> slice | np.ndarray:
+        """Picks the steps out of the table's rows."""
+        rows = self.steps.rows
+        return slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
+
+    def row_data(self, part: Part) -> tuple[np.ndarray, ...]:
+        """Return what the graph of a recursive family takes, all (1, responses, table rows)."""
+        place = self.spec.emissions.index(part)
+        y, feeds = self.on_every_row.responses[place]
+        is_scored = np.zeros(len(self.table), bool)
+        is_scored[self.steps.rows[self.steps.ready[place]]] = True
+        begins = ~np.array([[follows_marked(self.table, own) for own in feeds[0]]])
+        return y, feeds & is_scored, feeds, begins
 
     @cached_property
     def shows_spread(self) -> list[np.ndarray] | None:

@@ -70,7 +70,9 @@ class Specification:
 
     @property
     def has_feedback(self) -> bool:
-        """Whether any formula reads a lagged response."""
+        """Whether any formula reads a lagged response, or any family a state."""
+        if self.needs.is_recursive:
+            return True
         designs = [block.design for block in self.blocks if block.design is not None]
         return any(name in self.needs.responses for design in designs for name, _ in design.inputs)
 
@@ -228,8 +230,9 @@ def checked_steps(table: Table, needs: Requirements) -> Steps:
 def _margin(needs: Requirements, transition: Transition) -> int:
     """Return how many steps at each end of a long hole must have rows."""
     restarts = needs.later or (needs.response_lags and needs.may_restart)
-    # No power of one matrix takes a chain of higher order across the rest.
-    return MAX_ROWS if transition.order > 1 and not restarts else needs.depth + needs.hold_back + 1
+    # No power of one matrix takes a state, or a chain of higher order, across the rest.
+    is_stepped = needs.is_recursive or (transition.order > 1 and not restarts)
+    return MAX_ROWS if is_stepped else needs.depth + needs.hold_back + 1
 
 
 def _columns(

@@ -30,6 +30,8 @@ class Requirements:
     hold_back: int
     held: Inputs = frozenset()
     may_restart: bool = True
+    #: Whether the states of recursive families began before the table.
+    has_states: bool = False
 
     @cached_property
     def responses(self) -> list[str]:
@@ -47,6 +49,16 @@ class Requirements:
         return frozenset().union(*(family.inputs for family in self.families))
 
     @cached_property
+    def emission_reads(self) -> Inputs:
+        """What the families read, directly or through a state."""
+        return frozenset().union(*(family.reads for family in self.families))
+
+    @cached_property
+    def is_recursive(self) -> bool:
+        """Whether any family carries a state."""
+        return any(family.is_recursive for family in self.families)
+
+    @cached_property
     def step_inputs(self) -> Inputs:
         """What a step needs in order to be drawn, unless it is a chain's first."""
         return self.later | self.emission_inputs
@@ -60,7 +72,7 @@ class Requirements:
     def depth(self) -> int:
         """How many earlier rows a step can read, those that fill a chain's memory included."""
         moves = max((lag for _, lag in self.first | self.later), default=0) + self.memory
-        return max([moves, *(lag for _, lag in self.step_inputs | self.held)])
+        return max([moves, *(lag for _, lag in self.later | self.emission_reads | self.held)])
 
     @cached_property
     def response_lags(self) -> Inputs:
@@ -153,6 +165,12 @@ def require_inputs(
     )
 
 
+def follows_marked(table: Table, marks: np.ndarray) -> np.ndarray:
+    """Mark the rows that come after a marked one of their sequence."""
+    earlier = np.append(-1, latest_marked(marks)[:-1])
+    return earlier >= np.arange(len(table)) - table.positions
+
+
 def plan_steps(table: Table, needs: Requirements, to_come: np.ndarray | None = None) -> Steps:
     """Split each sequence into chains. Nothing is filled in: a missing input ends a chain.
 
@@ -167,6 +185,9 @@ def plan_steps(table: Table, needs: Requirements, to_come: np.ndarray | None = N
         drawn = np.roll(rows - latest_marked(~np.isin(rows, to_come, kind="table")), 1)
         usable[to_come] = has_inputs(table, lags, to_come, needs.responses, drawn[to_come])
     usable &= table.positions >= needs.hold_back
+    for family, feeds in zip(needs.families, ready & answered, strict=True):
+        if family.is_recursive and not needs.has_states:
+            usable &= follows_marked(table, feeds)
     moves = table.has(needs.later) & (table.positions > 0)
 
     # A chain's first scored row comes ``memory`` moves after its first row.
@@ -203,6 +224,7 @@ def count_unscored(table: Table, needs: Requirements, steps: Steps) -> dict[str,
     """Count the rows that are not scored, each under the first cause that applies."""
     inputs = needs.inputs | needs.held
     presample = max([needs.hold_back, needs.memory, *(lag for _, lag in inputs)])
+    presample = max([presample, *(lag for _, lag in needs.emission_reads)])
     causes = {
         "conditioned on": table.positions < presample,
         "missing response": ~table.has_any(needs.responses),

@@ -16,6 +16,7 @@ from pytensor.tensor.shape import Shape
 
 from pymc_nhms.chain.state_space import row_of
 from pymc_nhms.components.compilation import interpreted, without_checks
+from pymc_nhms.components.component import Part
 from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.likelihood.holes import across_graph
 from pymc_nhms.likelihood.presample import conditioned_chains, presample_parts
@@ -45,6 +46,9 @@ def one_step_terms(
 
     densities = []
     for part, (y, observed) in zip(spec.emissions, problem.responses, strict=True):
+        if part.component.is_recursive:
+            densities.append(_recursive_density(problem, effects, part, coefs))
+            continue
         family, predictors = problem.suited[part].component, [*map(predictor, part.blocks)]
         density = without_checks(family.graph(predictors, data(y, 2), data(observed, 2)))
         is_known = isinstance(y, np.ndarray)
@@ -79,6 +83,17 @@ def one_step_terms(
     if len(conditioned_chains(problem)[0]):
         emission = _with_presamples(problem, predictor, emission, logits, laws)
     return chain_loglik(emission, logits, laws, starts, normalise=True)
+
+
+def _recursive_density(
+    problem: Problem, effects: Effects, part: Part, coefs: Mapping[str, TensorVariable]
+) -> TensorVariable:
+    predictors = [_predictor(problem.on_every_row, effects, block, coefs) for block in part.blocks]
+    by_row = part.component.graph(predictors, *(data(x, 2) for x in problem.row_data(part)))
+    steps = problem.step_columns
+    if isinstance(steps, slice):
+        return without_checks(by_row)[:, data(np.array(steps.start)) : data(np.array(steps.stop))]
+    return without_checks(by_row)[:, data(steps, 0)]
 
 
 def with_data_computed(graph: TensorVariable, inputs: Sequence[TensorVariable]) -> TensorVariable:

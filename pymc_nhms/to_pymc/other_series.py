@@ -69,6 +69,14 @@ def with_variable(problem: Problem, value: TensorVariable) -> Problem:
         y = pt.specify_shape(checked[1].T[None, first : first + filler.shape[1]], filler.shape)
         other.responses.append((pt.where(pt.isnan(y), filler, y), ~pt.isnan(y)))
         first += filler.shape[1]
+    if problem.spec.needs.is_recursive:
+        # The gaps are those of the fitted series, as ``_check_gaps`` sees to.
+        other.on_every_row = rows = Problem(problem.spec, table, problem.on_every_row.steps)
+        every = np.arange(len(problem.table))
+        rows.responses = [
+            (pt.where(feeds, pt.stack([graph_of(name, every) for name in f.responses]), y), feeds)
+            for f, (y, feeds) in zip(problem.families, problem.on_every_row.responses, strict=True)
+        ]
     return other
 
 
@@ -123,7 +131,14 @@ def _check_gaps(problem: Problem, table: Table, values: np.ndarray) -> None:
                 + _OTHER_ROWS
             )
     for name, y in zip(needs.responses, values.T, strict=True):
-        inputs = _family_of(problem, name)[0].inputs
+        family = _family_of(problem, name)[0]
+        is_changed = (table.has_any([name]) != old.has_any([name]))[rows] & family.is_recursive
+        for row in rows[is_changed][:1]:
+            raise ValueError(
+                f"The value must have the gaps of the model's {name!r}, which carries a state, but "
+                f"differs at {old.describe_row(row)}. {_OTHER_ROWS}"
+            )
+        inputs = family.inputs
         is_gained = (table.has(inputs) & ~old.has(inputs))[rows] & problem.steps.shown
         for row in rows[is_gained & ~np.isnan(y)][:1]:
             raise ValueError(

@@ -73,6 +73,15 @@ def test_panel(run):
         assert errors["right"].max() < 4 < errors["wrong"].max()
 
 
+def test_value_at_risk(run):
+    found = run("value_at_risk")
+    table = found["table"]
+    assert (table["n"] == (found["prices"]["date"] >= "2013").sum()).all()
+    assert table["log_score"].idxmin() == "No GARCH"
+    assert table.loc["Switching GJR-t", "ret_hit_0.05"] == pytest.approx(0.05, abs=0.02)
+    assert Path("value_at_risk.png").exists()
+
+
 def test_random_walk(run):
     found = run("random_walk")
     fits, truth = found["fits"], found["truth"]

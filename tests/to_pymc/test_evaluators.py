@@ -31,7 +31,7 @@ TRANSITIONS = {
     "forbidden": nhms.Logit("~ x", allowed=[[1, 1], [0, 1]]),
 }
 PAIRS = dict(zip(CASES, itertools.cycle(TRANSITIONS)))
-OTHERS = ["SwitchingMean", *(f"walk-{kind}" for kind in KINDS)]
+OTHERS = ["SwitchingMean", "GARCH", *(f"walk-{kind}" for kind in KINDS)]
 DRAWS = 300
 
 
@@ -42,6 +42,12 @@ def build(name):
         return CASES[name].model(table, transition=TRANSITIONS[PAIRS[name]])
     if name == "SwitchingMean":
         return nhms.presets.hamilton(CASES["Normal"].table(60), "y", order=2, initial="estimated")
+    if name == "GARCH":
+        table = CASES["Normal"].table(60)
+        table.loc[[20, 41], "y"] = np.nan
+        options = {"asymmetric": True, "innovations": "skew_t", "omega": "~ x"}
+        fixed = {"y_gamma": 0.05, "y_beta": [0.3, 0.5]}
+        return nhms.Model(table, regimes=2, emission=nhms.GARCH("y ~ 1", **options), fixed=fixed)
     path = np.random.default_rng(0).choice([-1, 1], 200, p=[0.3, 0.7]).cumsum()
     return nhms.presets.random_walk(path, 3, name.removeprefix("walk-"))
 
@@ -49,10 +55,15 @@ def build(name):
 def test_every_family_and_transition_is_covered():
     covered = [*(case.family for case in CASES.values()), *map(TRANSITIONS.get, PAIRS.values())]
     exported = [*vars(families).values(), *vars(transitions).values()]
-    bases = nhms.Family, transitions.Transition
+    bases = nhms.Family, nhms.RecursiveFamily, transitions.Transition
     kinds = {kind for kind in exported if inspect.isclass(kind) and issubclass(kind, bases)}
     # Rainfall has the graphs of HurdleGamma.
-    assert kinds - set(map(type, covered)) == {*bases, nhms.SwitchingMean, families.Rainfall}
+    assert kinds - set(map(type, covered)) == {
+        *bases,
+        nhms.SwitchingMean,
+        nhms.GARCH,
+        families.Rainfall,
+    }
 
 
 def assert_gradient_is_the_slope(problem, coefs):

@@ -56,6 +56,8 @@ def judge(problem: Problem, coefs: np.ndarray, chain: Chain) -> tuple[str, str, 
     """Return the verdict, its reason and its certificate. ``chain`` is the one at ``coefs``."""
     if heavy := _heavy_tails(problem, coefs):
         return INFINITE_VARIANCE, heavy, Certificate()
+    if problem.spec.needs.is_recursive:
+        return NOT_PROVEN, "a family carries a state, so no criterion applies", Certificate()
     try:
         matrices, state = recursion.companions(problem, coefs)
     except recursion.NotLinear as obstacle:

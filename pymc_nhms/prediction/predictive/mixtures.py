@@ -45,6 +45,10 @@ def _mean(family: Family, inputs: list) -> pt.TensorVariable:
     return family.mean(inputs[:-1])
 
 
+def _variance(family: Family, inputs: list) -> pt.TensorVariable:
+    return family.variance(inputs[:-1]) + (family.mean(inputs[:-1]) - inputs[-1]) ** 2
+
+
 def _resultant(family: Family, inputs: list) -> pt.TensorVariable:
     return pt.concatenate(family.resultant(inputs[:-1]), axis=1)
 
@@ -114,6 +118,19 @@ class Mixture:
             middle = self._landmarks[:, _LANDMARKS // 2]
             below, above = self._either_side(self._cells, middle, lambda gaps: gaps[..., 0], 100).T
             return middle + above - below
+
+    def variance(self) -> np.ndarray:
+        """Return the variances (n,), if the family defines its own."""
+        function, means = self._function(_variance), self.mean()[:, None]
+        return self._mixed(function, self._cells, means, of_all=True)[:, 0, 0]
+
+    def shortfalls(self, levels: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+        """Return the means (levels, n) of the lowest shares ``levels``, given their quantiles."""
+        cells = np.tile(self._cells, len(levels))
+        below = self._either_side(cells, quantiles.ravel(), lambda gaps: gaps[..., 0], 3, sides=1)
+        shortfalls = quantiles - below.reshape(quantiles.shape) / levels[:, None]
+        # Tails too heavy for a mean have no end to integrate to.
+        return np.where(np.isnan(self.mean()) & (self._family.lowest < 0), -np.inf, shortfalls)
 
     def error(self, y: np.ndarray) -> np.ndarray:
         """Return how far ``y`` (n,) lies above the mean."""
@@ -252,11 +269,11 @@ class Mixture:
         return lower - self._spread[cells] / 16, upper + self._spread[cells] / 16
 
     def _either_side(
-        self, cells: np.ndarray, y: np.ndarray, function: Callable, care: float = 1
+        self, cells: np.ndarray, y: np.ndarray, function: Callable, care: float = 1, sides: int = 2
     ) -> np.ndarray:
         """Integrate a ``function`` of the distribution function's distance from a step at ``y``.
 
-        Returns the integrals (cells, 2) below ``y`` and above it.
+        Returns the integrals (cells, sides) below ``y`` and then above it.
         """
         is_sum, widths = self._family.support.is_discrete, np.outer(self._spread[cells], [-1, 1])
         starts, is_open = np.c_[np.nextafter(y, -np.inf), y], np.ones(widths.shape, bool)
@@ -268,10 +285,12 @@ class Mixture:
             widths[:, 0], is_open[:, 0] = -starts[:, 0].clip(0), False
 
         def integrand(owners: np.ndarray, x: np.ndarray) -> np.ndarray:
-            return function(np.abs(self._cdfs(cells[owners // 2], x) - (owners % 2)[:, None, None]))
+            reached = self._cdfs(cells[owners // sides], x)
+            return function(np.abs(reached - (owners % sides)[:, None, None]))
 
-        panels = Panels(np.arange(widths.size), starts.ravel(), widths.ravel(), is_open.ravel())
-        return integrate(integrand, panels, self._tolerance / care, is_sum)
+        kept = (array[:, :sides].ravel() for array in (starts, widths, is_open))
+        panels = Panels(np.arange(len(cells) * sides), *kept)
+        return integrate(integrand, panels, self._tolerance / care, is_sum, sides)
 
 
 def _square(values: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ class _Components:
 
     def combined(self, part: Part[Family], steps: np.ndarray) -> list[np.ndarray]:
         """Return a family's predictors (n or 1, width, states or 1, draws or 1)."""
-        arrays = part.component.combine(self.predictors.at(part.blocks, steps))
+        arrays = part.component.combine(self.predictors.of(part, steps))
         shapes = [(self.draws, len(steps)) if p.shape[2] > 1 else (1, 1) for p in arrays]
         pairs = zip(arrays, shapes, strict=True)
         return [p.reshape(*p.shape[:2], *shape).transpose(3, 1, 0, 2) for p, shape in pairs]
@@ -183,7 +183,7 @@ class Predictions:
         spec = self._window.spec
         part = next(part for part in spec.emissions if response in part.component.responses)
         family, rows = part.component, spec.rows(part.component)
-        for source, steps, weights in self._batches(family.inputs, wanted):
+        for source, steps, weights in self._batches(family.reads, wanted):
             weights = from_states(weights, rows, axis=1)
             predictors, place = source.combined(part, steps), family.responses.index(response)
             yield steps, mixture_of(family, predictors, place, weights, source is self._paths)
@@ -193,7 +193,7 @@ class Predictions:
         """Return the log density (T,) of the responses that the window holds."""
         window, scores = self._window, np.empty(len(self._window.steps))
         real = [np.where(observed, y, np.nan) for y, observed in window.responses]
-        for source, steps, weights in self._batches(window.spec.needs.emission_inputs):
+        for source, steps, weights in self._batches(window.spec.needs.emission_reads):
             logs = source.log_density(steps, [y[..., steps] for y in real])
             logs = np.where(weights > 0, logs + np.log(weights), -np.inf)
             top = np.nan_to_num(logs.max(axis=(1, 2), keepdims=True))

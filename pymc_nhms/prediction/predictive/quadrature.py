@@ -54,25 +54,25 @@ def _rule(terms: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def refined(
-    integrand: Integrand, panels: Panels, tolerance: float, is_sum: bool = False
+    integrand: Integrand, panels: Panels, tolerance: float, is_sum: bool = False, sides: int = 2
 ) -> tuple[Panels, np.ndarray]:
     """Return panels on which the rule is accurate, with their integrals.
 
-    Integrals 2 i and 2 i + 1 are halves of one, to whose size the ``tolerance`` is relative. A
+    So many ``sides`` in turn make up one integral, to whose size the ``tolerance`` is relative. A
     sum's widths are ``DEGREE`` times a power of 2, and it counts its panels' end terms by half.
     """
-    sizes, done = np.zeros(panels.owners.max() // 2 + 1), []
+    sizes, done = np.zeros(panels.owners.max() // sides + 1), []
     for remaining in reversed(range(_MOST_ROUNDS)):
         owners, starts, widths, is_open = panels
         terms, which = np.unique(np.abs(widths) * is_sum, return_inverse=True)
         nodes, weights = (np.array(part)[which] for part in zip(*map(_rule, terms), strict=True))
         values = integrand(owners, starts[:, None] + widths[:, None] * nodes)
         areas, *errors = np.abs(widths) * (values[:, None] @ weights)[:, 0].T
-        allowed = tolerance * (sizes + np.bincount(owners // 2, np.abs(areas), len(sizes)))
-        allowed = allowed[owners // 2] if remaining else np.inf
+        allowed = tolerance * (sizes + np.bincount(owners // sides, np.abs(areas), len(sizes)))
+        allowed = allowed[owners // sides] if remaining else np.inf
         is_rough = np.abs(errors).sum(axis=0) > allowed
         goes_on = is_open & (np.abs(values[:, -1] * widths) > allowed)
-        sizes += np.bincount(owners // 2, np.abs(areas) * ~is_rough, len(sizes))
+        sizes += np.bincount(owners // sides, np.abs(areas) * ~is_rough, len(sizes))
         done.append([part[~is_rough] for part in (*panels, areas)])
         if not (is_rough | goes_on).any():
             break
@@ -88,11 +88,11 @@ def refined(
 
 
 def integrate(
-    integrand: Integrand, panels: Panels, tolerance: float, is_sum: bool = False
+    integrand: Integrand, panels: Panels, tolerance: float, is_sum: bool = False, sides: int = 2
 ) -> np.ndarray:
-    """Return the integrals (n, 2) that begin with one panel each, in order. See :func:`refined`."""
-    accurate, areas = refined(integrand, panels, tolerance, is_sum)
+    """Return the integrals (n, sides) that begin with one panel each. See :func:`refined`."""
+    accurate, areas = refined(integrand, panels, tolerance, is_sum, sides)
     totals = np.bincount(accurate.owners, areas, len(panels.owners))
     if is_sum:
         totals += integrand(panels.owners, panels.starts[:, None])[:, 0] / 2
-    return totals.reshape(-1, 2)
+    return totals.reshape(-1, sides)
