@@ -77,6 +77,15 @@ class Component:
         """Return the labels of dimensions that only :meth:`derived` variables have."""
         return {}
 
+    @property
+    def capped(self) -> int | None:
+        """The place of a constant block with a logit link whose range the others narrow, if any."""
+        return None
+
+    def cap(self, linked: Sequence[TensorVariable]) -> TensorVariable:
+        """Return the upper limit of the :attr:`capped` parameter, from the blocks' coefficients."""
+        raise NotImplementedError
+
     def fault(self, coefs: Sequence[np.ndarray]) -> str:
         """Say why the blocks' coefficients (..., rows, width, terms) cannot go together, if so."""
         return ""

@@ -175,16 +175,25 @@ class GARCH(RecursiveFamily):
             return function(*flat).reshape(linked[2].shape)
 
     def spread(self, **p: np.ndarray) -> np.ndarray:
-        """Return the standard deviation that a regime settles at among the data's shocks."""
+        """Return the scale that a regime settles at among the data's shocks."""
         reaction = p["alpha"] + p.get("gamma", 0.0) / 2
         with np.errstate(divide="ignore"):
-            return np.sqrt((p["omega"] + reaction * self.pooled) / (1 - p["beta"]))
+            variance = (p["omega"] + reaction * self.pooled) / (1 - p["beta"])
+        # With nu near 2 the variance lies in the far tails, around a spike.
+        return np.sqrt(variance * (1 - 2 / p.get("nu", np.inf)))
 
     def derived(
         self, blocks: Sequence[Block], coefs: Sequence[np.ndarray]
     ) -> Mapping[str, Reported]:
         values = blocks[2].shaped(self.persistence(coefs))
         return {self.prefixed("persistence"): Reported(tuple(blocks[2].coords), values, WEIGHT)}
+
+    @property
+    def capped(self) -> int:
+        return [parameter.name for parameter in self.parameters].index("beta")
+
+    def cap(self, linked: Sequence[TensorVariable]) -> TensorVariable:
+        return 1 - _persistence(self, list(linked[2:]), beta=0.0)
 
     def fault(self, coefs: Sequence[np.ndarray]) -> str:
         if (highest := np.nanmax(self.persistence(coefs), initial=0)) < 1:
@@ -206,8 +215,8 @@ class GARCH(RecursiveFamily):
         )
 
 
-def _persistence(family: GARCH, linked: list[TensorVariable]) -> TensorVariable:
+def _persistence(family: GARCH, linked: list[TensorVariable], **held: float) -> TensorVariable:
     scalars = [pt.dscalar() for _ in linked]
     pairs = zip(family.parameters[2:], scalars, strict=True)
-    total = family.persistence_of(**{p.name: p.link.symbolic_inverse(x) for p, x in pairs})
+    total = family.persistence_of(**{p.name: p.link.symbolic_inverse(x) for p, x in pairs} | held)
     return vectorize_graph(total, dict(zip(scalars, linked, strict=True)))

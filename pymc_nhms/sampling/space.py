@@ -8,8 +8,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pymc_nhms.components.capping import capped_block, from_share, to_share
 from pymc_nhms.components.compilation import interpreted
+from pymc_nhms.components.component import Part
+from pymc_nhms.parameters.blocks import Block
 from pymc_nhms.priors import Prior
+from pymc_nhms.priors.pieces import data, held
 
 # In a coordinate that stretches a bounded parameter, a larger standard deviation comes from a
 # mode on the boundary.
@@ -29,12 +33,42 @@ class Space:
 
     def graph(self, point: TensorVariable) -> tuple[list[list[TensorVariable]], TensorVariable]:
         """Return the pieces' values, and the log density of the prior, at points (..., size)."""
-        values, densities = [], []
-        for own, first, stop in zip(self.prior.blocks, self.edges, self.edges[1:], strict=False):
+        values, densities, blocks = [], [], self.prior.blocks
+        for own, first, stop in zip(blocks, self.edges, self.edges[1:], strict=False):
             pieces, jacobian = own.constrain(point[..., first:stop])
             values.append(pieces)
-            densities += [own.logp(pieces, point.ndim - 1), jacobian]
+            densities.append(jacobian)
+        for place, cap in self._caps(values):
+            logit, log_slope = from_share(blocks[place].write(values[place]), cap)
+            values[place] = blocks[place].read(logit)
+            densities.append(log_slope.sum(axis=-1))
+        densities += [own.logp(v, point.ndim - 1) for own, v in zip(blocks, values, strict=True)]
         return values, pt.add(*densities)
+
+    @cached_property
+    def _capped(self) -> dict[int, Part]:
+        """By their blocks' places, the parts that have the coordinates of ``capping.py``."""
+        by_block = {capped_block(part): part for part in self.prior.problem.spec.parts}
+        return {
+            place: by_block[own.block]
+            for place, own in enumerate(self.prior.blocks)
+            if own.block in by_block
+            and own.pieces[0].is_default
+            and own.pieces[0].shape == (own.block.index.size,)
+        }
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether the coordinates are standard normal under the prior, and linear in coefs."""
+        return self.prior.is_normal and not self._capped
+
+    def _caps(self, values: list[list[TensorVariable]]) -> list[tuple[int, TensorVariable]]:
+        free = {own.block: (own, v) for own, v in zip(self.prior.blocks, values, strict=True)}
+
+        def flat(block: Block) -> TensorVariable:
+            return free[block][0].write(free[block][1]) if block in free else data(held(block))
+
+        return [(n, p.component.cap([*map(flat, p.blocks)])) for n, p in self._capped.items()]
 
     def to_coefs(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the coefficients (n, ...) at ``points`` (n, size), and the log prior (n,)."""
@@ -60,7 +94,10 @@ class Space:
     def locate(self, coefs: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the point of ``coefs``, and the directions (size, size) of ``axes`` from there."""
         blocks, given = self.prior.blocks, pt.dmatrix()
-        real = [o.unconstrain(v) for o, v in zip(blocks, self.prior.read(given), strict=True)]
+        values = self.prior.read(given)
+        for place, cap in self._caps(values):
+            values[place] = blocks[place].read(to_share(blocks[place].write(values[place]), cap))
+        real = [own.unconstrain(v) for own, v in zip(blocks, values, strict=True)]
         point = interpreted([given], pt.concatenate(real, axis=1))(coefs[None])[0]
         point = np.nan_to_num(point, posinf=20.0, neginf=-20.0)
 
@@ -69,8 +106,12 @@ class Space:
         jacobian = self.pullback(np.tile(point, (self.size, 1)), picks, 0.0)
         directions = np.linalg.solve(jacobian, axes[:, free].T).T
         pieces = [piece for own in blocks for piece in own.pieces]
+        capped = [blocks[place].pieces[0] for place in self._capped]
         widest = np.repeat(
-            [np.inf if piece.transform is None else _WIDEST_STRETCHED for piece in pieces],
+            [
+                np.inf if p.transform is None and p not in capped else _WIDEST_STRETCHED
+                for p in pieces
+            ],
             [np.prod(piece.real_shape) for piece in pieces],
         )
         return point, directions * np.minimum(1, widest / np.linalg.norm(directions, axis=0))

@@ -79,7 +79,7 @@ class Target:
     @cached_property
     def _prior_functions(self) -> tuple[Callable, Callable]:
         """From a vector to the likelihood's coefficients and the log prior, and gradients back."""
-        if not self.prior.is_normal:
+        if not self.space.is_normal:
             vector, cotangent = pt.dvector(), pt.dvector()
             coefs, density = self._prior_graph(vector)
             if self.prior.effects:

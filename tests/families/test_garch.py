@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
+from scipy.special import expit, softmax
 
 import pymc_nhms as nhms
 from pymc_nhms.likelihood.likelihood import Likelihood
@@ -275,3 +276,20 @@ def test_the_pymc_model_scores_another_series_and_draws_from_its_own_past():
     assert_allclose(scores, plain_filter(other)[0])
     opening = variances(np.array([2, 1]) / 3, plain_filter(data.y[:1])[2], 5)
     assert_means(pm.draw(in_pymc["y"], 1000, random_seed=0)[:, :5] ** 2, opening)
+
+
+@pytest.mark.thorough
+def test_the_sampler_has_the_posterior_of_a_grid():
+    # So few rows leave much of the prior, which the persistence cuts off.
+    data = returns(40)
+    own = model(data, regimes=1, fixed={"y_omega": 0.1})
+    drawn = own.sample(random_seed=0, progressbar=False).idata.posterior
+    coefs, prior = own.at(own.fit("map").params).coefs, own.definition.prior
+    likelihood, (alpha, beta) = Likelihood(own.definition.problem), np.mgrid[-9:3:0.05, -5:7:0.05]
+    logs = np.full(alpha.shape, -np.inf)
+    for place in zip(*np.nonzero(expit(alpha) + expit(beta) < 1), strict=True):
+        coefs[2:4] = alpha[place], beta[place]
+        logs[place] = likelihood.value(coefs) + prior(coefs)[0]
+    for name, grid in ("y_alpha", alpha), ("y_beta", beta):
+        mean, sd = float(drawn[name].mean()), float(drawn[name].std())
+        assert mean == pytest.approx((softmax(logs) * expit(grid)).sum(), abs=sd / 10)
