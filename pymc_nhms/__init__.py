@@ -13,6 +13,7 @@ from pymc_nhms.distributions import (
     gaussian_kernel_transition,
     logit_transition,
     probit_transition,
+    rate_transition,
     recover_regimes,
 )
 from pymc_nhms.families import (
@@ -50,7 +51,7 @@ from pymc_nhms.results.fit import Fit
 from pymc_nhms.results.posterior import Posterior
 from pymc_nhms.sampling.alignment import align_regimes
 from pymc_nhms.search.optimum import FitWarning
-from pymc_nhms.transitions import GaussianKernel, Logit, Probit, Threshold, Transition
+from pymc_nhms.transitions import GaussianKernel, Logit, Probit, Rates, Threshold, Transition
 from pymc_nhms.workers import InterruptedWarning
 
 __all__ = [
@@ -83,6 +84,7 @@ __all__ = [
     "Probit",
     "PyMCPosterior",
     "Rainfall",
+    "Rates",
     "RecursiveFamily",
     "Stream",
     "StudentT",
@@ -108,6 +110,7 @@ __all__ = [
     "plots",
     "presets",
     "probit_transition",
+    "rate_transition",
     "recover_regimes",
     "regression_table",
     "select",

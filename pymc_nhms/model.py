@@ -41,7 +41,7 @@ class Model(ModelBase, Printable):
         The number of regimes.
     emission
         A family, such as ``Normal("y ~ lag(y, 1)")``, or a list of families, which are independent
-        given the regime.
+        given the regime. Without one the chain itself is seen, in the column ``known``.
     transition
         How the regime moves. By default with constant probabilities, ``Logit("~ 1")``.
     initial
@@ -58,6 +58,7 @@ class Model(ModelBase, Printable):
         the step of regular times, unless they leave out weekends. False makes each row one step.
     known
         A column that holds the regime on the rows where it is known, and is missing elsewhere.
+        A list or a set in a cell means that it is one of those.
     fixed
         Parameters held at given values, by their names in ``fit.params``. NaN leaves an entry free.
     hold_back
@@ -76,7 +77,7 @@ class Model(ModelBase, Printable):
         data: Any,
         *,
         regimes: int,
-        emission: Family | Sequence[Family],
+        emission: Family | Sequence[Family] | None = None,
         transition: Transition | None = None,
         initial: Any = None,
         sequence: str | None = None,
@@ -98,7 +99,6 @@ class Model(ModelBase, Printable):
         fixed = dict(fixed or {})
         spec, table, steps = specify(data, fixed=fixed, **arguments)
         problem = Problem(spec, table, steps)
-        problem.evidence  # noqa: B018 (checks the known regimes now)
         prior = Prior(problem, {} if priors is None else priors)
         self.definition = Definition(arguments, fixed, table, problem, prior)
         check_order_by(problem, prior)

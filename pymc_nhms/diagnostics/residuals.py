@@ -67,7 +67,7 @@ def residuals(source: Source, seed: Any) -> pd.DataFrame:
         # The arc of a rounded angle may straddle the cut.
         uniform[place, (lower < cut) | (upper > cut + 2 * np.pi)] %= 1
     scores = ndtri(uniform.clip(_TAIL, 1 - _TAIL))
-    scores[np.isnan(values)] = np.nan
+    scores[np.isnan(values) | np.logical_not(source.has_residual)] = np.nan
     return pd.DataFrame(source.shown(scores).T, source.index, names)
 
 
@@ -87,7 +87,11 @@ def _regimes(
         results.append(to_states(stacked, len(chain.log_emission), axis=1))
     stacked = np.concatenate(results, axis=2)
     earlier = np.concatenate([np.log(chain.predicted())[:, None], stacked[2, :, :-1]], axis=1)
-    return softmax(earlier.cumsum(axis=1), axis=0), stacked[:2]
+    # A value is judged among the regimes that can have one.
+    shapes = ((f.silent, (source.regimes, len(f.responses))) for f in source.families)
+    silent = np.hstack([marks if marks.size else np.zeros(shape) for marks, shape in shapes])
+    silent = to_states(np.where(silent, -np.inf, 0.0), len(earlier))[..., None]
+    return softmax(earlier.cumsum(axis=1) + silent, axis=0), stacked[:2]
 
 
 def _mixture(source: Source, every: Predictors, shares: np.ndarray, name: str) -> Any:

@@ -17,6 +17,7 @@ from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.prediction.responses import holds_angles, kind_of
 from pymc_nhms.prediction.simulated_data import thinning
 from pymc_nhms.simulation import Generator
+from pymc_nhms.specification.estimability import check_rows_given
 from pymc_nhms.specification.problem import Problem
 
 BUILT_IN = (*OF_ONE_RESPONSE, "correlation", "frequencies")
@@ -96,6 +97,7 @@ def validate(
     rng, draws, tail = np.random.default_rng(seed), check_count("draws", draws), check_level(level)
     named, judge = _named(statistics), _judge(problem, threshold)
     real = judge.table(named, {name: y[None] for name, y in judge.real.items()})
+    check_rows_given(problem, "Validation")
     check_array("The simulated statistics", draws, real.shape[1])
     coefs, tables = coefs[thinning(coefs, draws, rng)], []
     size = max(_VALUES_AT_ONCE // (len(problem.table) * len(judge.observed)), 1)

@@ -6,6 +6,7 @@ from pymc_nhms.distributions.transition_matrices import (
     gaussian_kernel_transition,
     logit_transition,
     probit_transition,
+    rate_transition,
 )
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "gaussian_kernel_transition",
     "logit_transition",
     "probit_transition",
+    "rate_transition",
     "recover_regimes",
 ]

@@ -1,6 +1,6 @@
-"""Transition matrices from logits, probits and Gaussian kernels.
+"""Transition matrices from logits, probits, Gaussian kernels and rates.
 
-Each is returned as a softmax, so the distributions pass its logits straight to the kernel.
+Each but the last is returned as a softmax, whose logits the distributions pass to the kernel.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from pytensor.tensor import TensorLike, TensorVariable
 
 from pymc_nhms.distributions.graphs import current_shape, current_value
 from pymc_nhms.limits import check_chain_size
+from pymc_nhms.ops.exponential_op import Exponentials
 
 
 def logit_transition(logits: TensorLike, floor: TensorLike | None = None) -> TensorVariable:
@@ -130,3 +131,22 @@ def gaussian_kernel_transition(
     slopes = mu @ pt.linalg.inv(covariance)
     intercepts = pt.log(q) - (slopes * mu).sum(axis=-1) / 2
     return pt.special.softmax(intercepts + (slopes @ x[..., None, :, None])[..., 0], axis=-1)
+
+
+def rate_transition(rates: TensorLike, elapsed: TensorLike) -> TensorVariable:
+    """Return the matrices ``expm(Q * elapsed)`` of a chain in continuous time.
+
+    Parameters
+    ----------
+    rates
+        The rates of the direct moves, (K, K) or (..., K, K). The diagonal is not read.
+    elapsed
+        A length of time, or one for each matrix: for a :class:`HiddenMarkov`, since the row before.
+    """
+    rates, elapsed = (pt.as_tensor(x).astype("float64") for x in (rates, elapsed))
+    if rates.ndim < 2:
+        raise ValueError("rates must be a matrix (K, K)")
+    scaled = pt.switch(pt.eye(rates.shape[-1]), 0.0, rates * elapsed[..., None, None])
+    flat = scaled.reshape((-1, scaled.shape[-2], scaled.shape[-1])).transpose(1, 2, 0)
+    matrices = Exponentials()(pt.switch(flat < 0, np.nan, flat)).transpose(2, 0, 1)
+    return pt.specify_shape(matrices.reshape(scaled.shape), scaled.type.shape)

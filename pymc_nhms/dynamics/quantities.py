@@ -5,6 +5,7 @@ Each is computed as log-odds, on which scale intervals are formed so that they s
 
 import math
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, log_softmax, softmax
 
 from pymc_nhms.chain.state_space import from_states
+from pymc_nhms.data.tables.table import ELAPSED
+from pymc_nhms.dynamics.continuous import log_mean_stays, times_spent
 from pymc_nhms.dynamics.periodic import log_shares, log_stays
 from pymc_nhms.dynamics.scenarios import Scenario
 from pymc_nhms.parameters.blocks import REGIME, TO_REGIME
@@ -34,7 +37,7 @@ class Quantity(NamedTuple):
     ``average`` sums up a posterior's draws.
     """
 
-    log_odds: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    log_odds: Callable[[np.ndarray, Any], np.ndarray]
     natural: Callable[[np.ndarray], np.ndarray] = expit
     average: Callable = np.mean
 
@@ -49,6 +52,9 @@ MOVES = Quantity(lambda matrices, _: _odds(matrices[:, :, 0]))
 # The mean of a duration's draws need not exist.
 DURATIONS = Quantity(log_stays, lambda odds: 1 + np.exp(odds), np.median)
 SHARES = Quantity(lambda matrices, weights: _odds(log_shares(matrices, weights)))
+# In continuous time these take the generators and the time elapsed, and give plain logs.
+STAYS = Quantity(lambda generators, _: log_mean_stays(generators), np.exp, np.median)
+TIMES = Quantity(lambda generators, elapsed: np.log(times_spent(generators, elapsed)), np.exp)
 
 
 def describe(
@@ -59,17 +65,34 @@ def describe(
     values: ArrayLike | None,
     at: Mapping[str, Any] | None,
     level: float,
+    elapsed: float | None = None,
 ) -> xr.Dataset:
     """Return a quantity with its interval, at held inputs or else averaged over the data."""
     spec = problem.spec
+    if is_continuous := spec.transition.component.is_continuous:
+        elapsed = 1.0 if elapsed is None else elapsed
+        if not (isinstance(elapsed, Real) and 0 < float(elapsed) < np.inf):
+            raise ValueError(
+                f"elapsed must be a positive number of units of time, not {elapsed!r}."
+            )
+        at = {**(at or {}), ELAPSED: elapsed}
+        quantity = STAYS if quantity is DURATIONS else quantity
+    elif elapsed is not None:
+        raise ValueError("elapsed= is for a chain in continuous time, with Rates.")
     if quantity is SHARES and not spec.needs.may_restart:
         raise ValueError("A chain that cannot return to every regime has no long-run shares.")
     is_averaged = over is None and at is None and bool(spec.transition.component.inputs)
-    scenario = Scenario(problem, over, values, at, not is_averaged and quantity is not MOVES)
+    scenario = Scenario(
+        problem, over, values, at, not (is_averaged or is_continuous or quantity is MOVES)
+    )
     designs = [b.design and scenario.matrix(b.design) for b in spec.transition.blocks]
     size = max(_FLOATS_AT_ONCE // (math.prod(scenario.shape) * spec.states**2), 1)
 
     def of_some(coefs: np.ndarray) -> np.ndarray:
+        if quantity in (STAYS, TIMES):
+            rates = _predictors(spec, coefs, scenario, designs)[0].transpose(2, 0, 1)
+            generators = spec.transition.blocks[0].natural(rates)
+            return quantity.log_odds(generators.reshape(len(coefs), -1, *rates.shape[1:]), elapsed)
         logs = _averaged(problem, coefs) if is_averaged else _held(spec, coefs, scenario, designs)
         return quantity.log_odds(logs, scenario.weights)
 
@@ -79,7 +102,7 @@ def describe(
     with np.errstate(all="ignore"):
         results = bands(function, quantity, level)
     dims = [REGIME]
-    if quantity is MOVES:
+    if quantity in (MOVES, TIMES):
         earlier = range(spec.transition.component.order - 1, 0, -1)
         dims = [*(f"{REGIME}_lag{lag}" for lag in earlier), REGIME, TO_REGIME]
     coords: dict[str, Any] = {} if over is None else {"value": np.asarray(scenario.values)}
@@ -90,14 +113,19 @@ def describe(
     return xr.Dataset(variables, coords, {"level": level, **({"over": over} if over else {})})
 
 
-def _held(spec: Specification, coefs: np.ndarray, scenario: Scenario, designs: list) -> np.ndarray:
-    """Return the log matrices (draws, cases, phases, histories, K) of a scenario."""
+def _predictors(spec: Specification, coefs: np.ndarray, scenario: Scenario, designs: list) -> list:
     part, parts, predictors = spec.transition, spec.layout.split(coefs), []
     for block, matrix in zip(part.blocks, designs, strict=True):
         matrix = np.ones((1, math.prod(scenario.shape))) if matrix is None else matrix
         product = np.einsum("drwq,qv->rwdv", parts[block.name], matrix)
         predictors.append(product.reshape(*product.shape[:2], len(coefs) * matrix.shape[1]))
-    logits = transition_logits(part, predictors).transpose(2, 0, 1)
+    return predictors
+
+
+def _held(spec: Specification, coefs: np.ndarray, scenario: Scenario, designs: list) -> np.ndarray:
+    """Return the log matrices (draws, cases, phases, histories, K) of a scenario."""
+    predictors = _predictors(spec, coefs, scenario, designs)
+    logits = transition_logits(spec.transition, predictors).transpose(2, 0, 1)
     return log_softmax(logits.reshape(len(coefs), *scenario.shape, *logits.shape[1:]), axis=-1)
 
 

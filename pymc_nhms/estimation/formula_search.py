@@ -40,7 +40,8 @@ def search(
     """
     regimes = problem.spec.regimes
     usual = most_starts(len(problem.steps), problem.spec.layout.size, regimes)
-    most = starts or (1 if start is not None or regimes == 1 else usual)
+    is_hidden = regimes > 1 and not problem.spec.needs.is_seen
+    most = starts or (usual if start is None and is_hidden else 1)
     attempts = _Attempts(
         problem, estimator, regimes=regimes, most=most, max_iter=max_iter,
         seed=int(rng.integers(2**63)), start=start, is_checked=is_checked,

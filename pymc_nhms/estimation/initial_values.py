@@ -7,6 +7,9 @@ from pymc_nhms.search.clusters import far_apart
 from pymc_nhms.search.guesses import Guesses, standardised
 from pymc_nhms.specification.problem import Problem
 
+# What is left of a guess against a known regime, since weights must be positive.
+_RULED_OUT = 1e-9
+
 
 class Starts(Guesses):
     """Guesses of one problem's regimes, and the coefficients that suit them."""
@@ -43,6 +46,9 @@ class Starts(Guesses):
         """Return the coefficients that suit positive ``weights`` (K, T) of the regimes."""
         problem, spec = self.problem, self.problem.spec
         parts: dict[str, np.ndarray] = {}
+        if problem.evidence is not None:
+            weights = weights * np.where(np.isinf(problem.evidence), _RULED_OUT, 1.0)
+            weights /= weights.sum(axis=0)
         for part, (y, observed) in zip(spec.emissions, problem.responses, strict=True):
             matrices = [problem.matrix(block) for block in part.blocks]
             coefs = part.component.start_coefs(part.blocks, matrices, y[0], observed[0], weights)

@@ -46,9 +46,8 @@ class Inspector:
             own, reads = np.minimum(counts, _LEVEL_AND_SCALE)
             collapse = replace(collapse, own=own, reads=reads, vanished=_INTERPOLATING)
         moves = spec.transition.blocks[0]
-        self.judge = Judge(
-            collapse, self.chain, self._floors if moves.is_free and moves.varies else None
-        )
+        has_slopes = moves.is_free and moves.varies and not spec.transition.component.is_continuous
+        self.judge = Judge(collapse, self.chain, self._floors if has_slopes else None)
 
     def judged(self, found: Optimum, smoothed: np.ndarray, is_level: bool = True) -> Optimum:
         """Return ``found`` with its status, given the ``smoothed`` probabilities (S, T) there."""

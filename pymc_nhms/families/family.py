@@ -44,6 +44,8 @@ class Family(Density):
     memory = 0
     #: Whether it also reads a state that the values update, as a :class:`RecursiveFamily` does.
     is_recursive = False
+    #: Marks the (regime, response) pairs that never have a value, as the table showed.
+    silent = np.zeros((0, 0), bool)
     #: Whether regimes are numbered by the main parameter, rather than by :meth:`level`.
     numbered_by_main = False
     #: A sentence to add to the warning about a collapsed fit.

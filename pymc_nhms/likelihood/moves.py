@@ -30,8 +30,8 @@ class Moves:
         self.states, self.regimes = spec.states, spec.regimes
         self.starts, self.rules = starts, problem.rules[chains]
         moves = spec.transition
-        link = None if moves.component.is_linear else compile_part(moves)
-        stage = Stage(problem, moves.blocks, steps, coefs, gradient, link, arena=arena)
+        link = None if moves.component.is_linear else compile_part(moves, problem.move_data)
+        stage = Stage(problem, moves.blocks, steps, coefs, gradient, link, problem.move_data, arena)
         self.transition = across_holes(stage, problem, steps)
         self._transition_rows = spec.rows(moves.component)
         self.per_step = problem.skipped is not None or any(block.varies for block in moves.blocks)

@@ -16,6 +16,7 @@ from pytensor.link.jax.dispatch import jax_funcify
 from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
 from pymc_nhms.kernels.shapes import check_chain
 from pymc_nhms.kernels.successors import successor
+from pymc_nhms.ops.exponential_op import Exponentials, ExponentialsPullback
 from pymc_nhms.ops.first_state_op import StartLaws, StartLawsPullback, StartLawsSecondPullback
 from pymc_nhms.ops.forward_op import Backward, BackwardPullback, Forward
 from pymc_nhms.ops.recursion_op import LinearRecursion
@@ -133,6 +134,25 @@ def _backward_pullback(op: BackwardPullback, **_: Any) -> Callable:
         return jax.vjp(backward, *inputs[:3], inputs[7])[1](_direction(inputs[-3:], inputs[:3]))
 
     return pullback
+
+
+def _exponentials(rates: Array) -> Array:
+    moves = jnp.moveaxis(rates, -1, 0) * (1 - jnp.eye(len(rates)))
+    generators = moves - jnp.eye(len(rates)) * moves.sum(axis=2, keepdims=True)
+    matrices = jax.vmap(partial(jax.scipy.linalg.expm, max_squarings=40))(generators)
+    # Rounding must not make an impossible move possible, or its probability negative.
+    is_reached = jnp.linalg.matrix_power((moves > 0) + jnp.eye(len(rates)), len(rates)) > 0
+    return jnp.moveaxis(jnp.where(is_reached, jnp.maximum(matrices, 0.0), 0.0), 0, -1)
+
+
+@jax_funcify.register(Exponentials)
+def _matrices(op: Exponentials, **_: Any) -> Callable:
+    return _exponentials
+
+
+@jax_funcify.register(ExponentialsPullback)
+def _matrices_pullback(op: ExponentialsPullback, **_: Any) -> Callable:
+    return lambda rates, d_matrices: jax.vjp(_exponentials, rates)[1](d_matrices)[0]
 
 
 @jax_funcify.register(LinearRecursion)

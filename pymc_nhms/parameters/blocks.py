@@ -243,6 +243,17 @@ class SimplexBlock(Block):
         reference = self._at_reference(logs)
         return logs - np.where(np.isneginf(reference), NEGLIGIBLE_LOGIT, reference)
 
+    def with_zeros(self, values: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Rule out the zeros of the rows that ``values`` give in part. Also returns the rest."""
+        rows: np.ndarray = values.reshape(self.index.shape[:2])
+        is_zero = (rows == 0) & np.isnan(rows).any(axis=1, keepdims=True) & (self.floor == 0)
+        is_moved = is_zero[np.arange(len(rows)), self.reference]
+        first_left = (~is_zero & ~self.is_ruled_out).argmax(axis=1)
+        is_new = is_moved[:, None] & (np.arange(rows.shape[1]) == first_left[:, None])
+        block = self.holding(is_new[..., None], 0.0).holding(is_zero[..., None], -np.inf)
+        block = replace(block, reference=np.where(is_moved, first_left, self.reference))
+        return block, np.where(is_zero, np.nan, rows).reshape(values.shape)
+
     def relabel(self, coefs: np.ndarray, order: np.ndarray) -> np.ndarray:
         by_term = np.moveaxis(self.move_regimes(coefs, order), -1, 0)
         reference = np.nan_to_num(self._at_reference(by_term), neginf=NEGLIGIBLE_LOGIT)

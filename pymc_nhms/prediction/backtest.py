@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from pymc_nhms.data.tables import Table
+from pymc_nhms.data.tables.regime_sets import possible_regimes
+from pymc_nhms.data.tables.table import ELAPSED
 from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.limits import check_array, check_count
 from pymc_nhms.prediction.continuation import continued
 from pymc_nhms.prediction.forecasting import checked_levels
 from pymc_nhms.prediction.scoring import STEPS_AT_ONCE, Origins, Scorer
+from pymc_nhms.specification.estimability import check_rows_given
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.specification.specification import Specification
 from pymc_nhms.specification.steps import Steps, has_inputs
@@ -39,6 +42,7 @@ def backtest(
     horizon, draws = check_count("horizon", horizon), check_count("draws", draws, 2)
     levels = None if quantiles is None else np.unique(checked_levels(quantiles))
     check_array("One forecast", horizon, draws, spec.states)
+    check_rows_given(problem, "A back-test")
     _check_foresight(spec, horizon, [known_ahead] if isinstance(known_ahead, str) else known_ahead)
     optional = [name for name in (known, spec.columns.time) if name is not None]
     table, is_new = continued(problem, data, optional, [] if truth is None else [truth], horizon)
@@ -69,7 +73,7 @@ def backtest(
 
 def _check_foresight(spec: Specification, horizon: int, known_ahead: Sequence[str]) -> None:
     """Refuse to read a covariate from after the origin, unless the user vouches for it."""
-    given = {*known_ahead, *spec.needs.responses, spec.columns.time, spec.columns.sequence}
+    given = {*known_ahead, *spec.needs.responses, spec.columns.time, spec.columns.sequence, ELAPSED}
     needed = sorted({name for name, lag in spec.needs.step_inputs if lag < horizon} - given)
     if needed:
         raise ValueError(
@@ -82,10 +86,7 @@ def _check_foresight(spec: Specification, horizon: int, known_ahead: Sequence[st
 def _checked_truth(problem: Problem, name: str | None) -> str | None:
     if name is not None:
         column, regimes = problem.table.columns[name], problem.spec.regimes
-        if (
-            isinstance(column, pd.Categorical)
-            or not np.isin(column[~np.isnan(column)], range(regimes)).all()
-        ):
+        if isinstance(column, pd.Categorical) or not possible_regimes(column, regimes).any(0).all():
             raise ValueError(f"Column {name!r} must hold regimes from 0 to {regimes - 1}.")
     return name
 

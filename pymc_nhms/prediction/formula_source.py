@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_nhms.data.tables.times import read_times
 from pymc_nhms.families import Family
 from pymc_nhms.kernels.chain import Chain
 from pymc_nhms.likelihood.segment import Weights
@@ -24,8 +25,11 @@ class FormulaSource(Source):
         self.table, self.families, self.regimes = problem.table, problem.families, problem.regimes
         self.step_rows = problem.steps.rows
         self.scored = self.has_term = problem.steps.scored
+        self.has_residual = self.scored
+        for enters in problem.move_data:
+            self.has_residual = self.scored & ~enters[0].any(axis=0)
         self.has_feedback = problem.spec.has_feedback or bool(problem.spec.needs.response_lags)
-        if problem.evidence is not None:
+        if problem.evidence is not None and not problem.spec.needs.is_seen:
             # A known regime has a probability even on a row with no response.
             self.has_term = self.has_term | np.isinf(problem.evidence).any(axis=0)
 
@@ -48,6 +52,22 @@ class FormulaSource(Source):
 
     def has_inputs(self, family: Family) -> np.ndarray:
         return self.problem.steps.ready[list(self.families).index(family)]
+
+    def rows_at(self, times: Any) -> pd.DataFrame:
+        table = self.table
+        if not table.is_timed:
+            return super().rows_at(times)
+        later = read_times(pd.Series(times, name=table.times.name))
+        if not len(later) or not later.min() > table.times.max():
+            last = table.describe_row(table.times.argmax())
+            raise ValueError(
+                f"times must all come after the last row, {last}. They are times, not lengths of "
+                "time. For each sequence's own, use data=."
+            )
+        rows = later.to_frame(index=False)
+        if table.sequences is not None:
+            rows = rows.merge(table.sequences.unique().to_frame(index=False), how="cross")
+        return rows if self.problem.spec.columns.time else rows.set_index(later.name)
 
     def scored_values(self) -> list[np.ndarray]:
         return [np.where(observed, y, np.nan) for y, observed in self.problem.responses]

@@ -120,5 +120,5 @@ def continuing(
         # No power of one matrix takes such a chain across a long hole.
         table = replace(table, skipped=None)
     problem = Problem(spec, table, Steps.unbroken(first, lengths, len(spec.emissions)))
-    problem.rules[:] = 0
+    problem.rules[:], problem.continues = 0, True
     return problem

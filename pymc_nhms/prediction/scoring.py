@@ -94,7 +94,7 @@ class Scorer:
             misses = predictions.regime_probabilities() - (
                 truth == np.arange(spec.regimes)[:, None]
             )
-            columns["brier"] = np.where(np.isnan(truth), np.nan, (misses**2).sum(axis=0))
+            columns["brier"] = np.where(truth >= 0, (misses**2).sum(axis=0), np.nan)
         origins = np.repeat(first - 1, lengths)
         return pd.DataFrame(columns, pd.MultiIndex.from_arrays([origins, rows]))
 

@@ -74,6 +74,9 @@ def to_dataset(
     for family in fitted.families:
         for name in family.responses:
             values = responses[name]
+            if (silent := family.silent).any():
+                is_silent = silent[row_of(states, len(silent)), family.responses.index(name)]
+                values = np.where(is_silent, np.nan, values)
             column = np.asarray(family.as_column(values.ravel(), fitted.table.columns[name]))
             if family.support.is_discrete and not np.isnan(values).any():
                 column = column.astype(np.int64)

@@ -30,6 +30,8 @@ class Source(ABC):
         The table's row (T,) for each step.
     scored, has_term
         Mark the steps (T,) that have a scored response, and those with any term in the likelihood.
+    has_residual
+        Marks the scored steps but for moments of entry, whose times are outcomes too.
     has_feedback
         Whether a response may feed later steps.
     """
@@ -41,6 +43,7 @@ class Source(ABC):
     step_rows: np.ndarray
     scored: np.ndarray
     has_term: np.ndarray
+    has_residual: np.ndarray | bool = True
     has_feedback: bool
 
     @abstractmethod
@@ -77,6 +80,10 @@ class Source(ABC):
         self, steps: int | None, data: Any, draws: int, seed: Any, levels: Sequence[float] | None
     ) -> xr.Dataset:
         """Draw the rows after each sequence's last, with their quantiles at any ``levels``."""
+
+    def rows_at(self, times: Any) -> pd.DataFrame:
+        """Return a table with these ``times`` for each sequence."""
+        raise ValueError("times= is for a formula model with time=. Use steps or data=.")
 
     @property
     def responses(self) -> list[str]:

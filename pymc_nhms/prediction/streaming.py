@@ -12,6 +12,8 @@ from pymc_nhms.chain.filter_state import FilterState
 from pymc_nhms.chain.state_space import to_states
 from pymc_nhms.data.tables import Column, Table
 from pymc_nhms.data.tables.columns import missing_column, read_column
+from pymc_nhms.data.tables.regime_sets import encoded
+from pymc_nhms.data.tables.table import ELAPSED, time_between
 from pymc_nhms.data.tables.times import holds_times, read_times
 from pymc_nhms.limits import MAX_ROWS
 from pymc_nhms.parameters.blocks import REGIME
@@ -86,7 +88,15 @@ class Stream:
         past = self._sequences.get(label, self._empty)
         time, skipped = self._timing(row, past)
         past = self._through_hole(past, skipped) if skipped else past
-        past, self.log_score = self._step(past, {name: row.get(name) for name in columns.names})
+        values = {name: row.get(name) for name in columns.names}
+        if columns.known is not None:
+            values[columns.known] = encoded(values[columns.known], columns.known)
+        if columns.unit is not None:
+            if time is None:
+                raise missing_column(str(self._time), row.keys())
+            is_first = past.time is None
+            values[ELAPSED] = 1.0 if is_first else time_between(past.time, time, columns.unit)
+        past, self.log_score = self._step(past, values)
         self._sequences[label] = replace(past, time=time)
         self.loglik += 0.0 if np.isnan(self.log_score) else self.log_score
         chances = self._spec.by_regime(past.state.law.mean(axis=(0, 1)))
@@ -164,6 +174,7 @@ class Stream:
             raise ValueError(f"These parameters give the row {row} no probability.")
         score = float(np.logaddexp.reduce(terms[:, 0]) - np.log(len(terms)))
         is_scored |= problem.evidence is not None and bool(np.isinf(problem.evidence[:, -1]).any())
+        is_scored &= goes_on or not needs.is_seen
         return replace(following, state=state, has_begun=True), score if is_scored else np.nan
 
     def _recent_rows(self, past: _Sequence, row: dict[str, Any], skipped: int) -> Table:
@@ -199,6 +210,8 @@ class Stream:
             hold_back=max(spec.needs.hold_back - table.times[0], 0),
             has_states=not any(np.isnan(own).all() for own in past.state.carried.values()),
         )
+        if needs.is_seen and not _has(table, frozenset([(needs.responses[0], 0)])):
+            return None
         plan = plan_steps(table, needs, last)
         if last[0] not in plan.rows[-1:]:
             return None

@@ -42,6 +42,9 @@ def describe(problem: Problem) -> list[tuple[str, str]]:
             f"the table lacks {table.inserted:,} step(s) of {table.grid}, which count as missing"
         )
         lines.append(("Spacing", f"{lacks} (freq=False makes each row one step)"))
+    elif table.unit is not None:
+        unit = f"unit of {table.times.name}" if table.times.dtype.kind in "iuf" else table.unit
+        lines.append(("Spacing", f"any; rates are per {unit}"))
     elif table.is_timed and table.grid is None and is_uneven(table.times, table.positions):
         lines.append(
             ("Spacing", "uneven; each row counts as one step (freq= inserts missing ones)")
@@ -87,6 +90,8 @@ def _entries(block: Block, coefs: np.ndarray, scale: str) -> Iterator[str]:
                 yield f"P({name}) = {number(value)}"
             elif free:
                 yield f"{scale}({name}) = {_sum(value, block.terms)}"
+        elif block.width_dim == TO_REGIME and block.name == "rate" and not free:
+            continue
         elif block.is_constant:
             yield f"{name} = {number(value)}"
         else:

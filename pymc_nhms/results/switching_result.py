@@ -79,6 +79,7 @@ class SwitchingResult:
         steps: int | None = None,
         *,
         data: Any = None,
+        times: Any = None,
         draws: int = 1000,
         seed: int | np.random.Generator | None = None,
         summary: bool = False,
@@ -94,6 +95,8 @@ class SwitchingResult:
             The future covariates, where lags do not supply them already. Times are optional, and
             responses beside them are ignored. Of several sequences, those that it holds are
             forecast. For a PyMC model, the future values by the names of its ``pm.Data``.
+        times
+            In place of those two, the future times themselves, the same for each sequence.
         draws, seed
             As in :meth:`simulate`.
         summary
@@ -112,6 +115,10 @@ class SwitchingResult:
         """
         if summary and quantiles is None:
             quantiles = DEFAULT_QUANTILES
+        if times is not None:
+            if steps is not None or data is not None:
+                raise ValueError("Give times=, or else steps or data=, which can hold the times.")
+            data = self.source.rows_at(times)
         return self.source.forecast(steps, data, draws, seed, quantiles)
 
     def log_scores(self) -> pd.Series:

@@ -38,6 +38,7 @@ class Dynamics:
         values: ArrayLike | None = None,
         at: Mapping[str, Any] | None = None,
         level: float = 0.95,
+        elapsed: float | None = None,
     ) -> xr.Dataset:
         """Return the probability of each move, with its interval.
 
@@ -55,6 +56,9 @@ class Dynamics:
             A random intercept is zero, as for the population, unless its group is named here.
         level
             The probability of the intervals.
+        elapsed
+            With :class:`Rates`, the time that the move takes; by default 1. Inputs are then always
+            held, and never averaged.
 
         Returns
         -------
@@ -62,8 +66,24 @@ class Dynamics:
             ``estimate``, ``lower`` and ``upper``, over ``value`` (if there is an ``over``),
             ``regime`` and ``to_regime``.
         """
-        kind = quantities.MOVES
-        return quantities.describe(self.problem, kind, self._bands, over, values, at, level)
+        kind, asked = quantities.MOVES, (over, values, at, level, elapsed)
+        return quantities.describe(self.problem, kind, self._bands, *asked)
+
+    def time_in_regimes(
+        self,
+        elapsed: float,
+        over: str | None = None,
+        *,
+        values: ArrayLike | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+    ) -> xr.Dataset:
+        """Return the expected time in each ``to_regime`` within ``elapsed``, from each ``regime``.
+
+        It is for :class:`Rates`, and takes the arguments of :meth:`transition_probabilities`.
+        """
+        kind, asked = quantities.TIMES, (over, values, at, level, elapsed)
+        return quantities.describe(self.problem, kind, self._bands, *asked)
 
     def durations(
         self,
@@ -77,7 +97,7 @@ class Dynamics:
 
         Takes the arguments of :meth:`transition_probabilities`. Inputs stay put during the stay,
         but for those that run through a fixed cycle: ``durations("hour")`` is the length of a
-        stay that begins at each hour.
+        stay that begins at each hour. With :class:`Rates` it is in units of time.
         """
         kind = quantities.DURATIONS
         return quantities.describe(self.problem, kind, self._bands, over, values, at, level)

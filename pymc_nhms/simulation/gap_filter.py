@@ -68,13 +68,14 @@ class GapFilter(Generator):
         return state.take(kept), is_in.reshape(*self._shape, -1).mean(axis=1)
 
     def _weigh_regime(self, step: int) -> np.ndarray:
-        """Move every particle to the known regime, and return the log probabilities of that."""
+        """Move every particle to a regime that the table allows, and return the log weights."""
         if not step or self._evidence is None or not self._evidence[:, step].any():
             return np.zeros(self.draws)
-        regime, before = self._evidence[:, step].argmax(), self.states[:, step - 1]
+        possible = np.flatnonzero(np.isfinite(self._evidence[:, step]))
+        regime, before = self.rng.choice(possible, self.draws), self.states[:, step - 1]
         self.states[:, step] = self.spec.state_space.after(before, regime)
-        logs = log_softmax(self.predictors.logits(np.array([step])), axis=1)[:, regime]
-        return logs[row_of(before, len(logs)), np.arange(self.draws) % logs.shape[1]]
+        logs = log_softmax(self.predictors.logits(np.array([step])), axis=1)
+        return logs[row_of(before, len(logs)), regime, np.arange(self.draws) % logs.shape[2]]
 
     def _weigh_responses(self, step: int) -> np.ndarray:
         """Draw the missing responses, and return the log density of the others given those."""

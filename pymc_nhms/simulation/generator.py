@@ -174,7 +174,21 @@ class Generator:
             own, laws = np.tile(rules[~is_given], self.draws), np.empty((size, spec.states))
             start_laws(logits, np.arange(size), own, laws, laws)
             logs[:, ~is_given] = laws.reshape(self.draws, -1, spec.states)
+        if spec.needs.is_seen:
+            logs += self._first_seen(now)
         return softmax(logs, axis=2)
+
+    def _first_seen(self, now: np.ndarray) -> np.ndarray:
+        """Return the log weights (chains, S) that start a seen chain in its first known regime."""
+        assert self.problem.evidence is not None
+        evidence = self.problem.evidence[:, now]
+        for step in now[np.isfinite(evidence).all(axis=0)]:
+            place = self.problem.table.describe_row(self.problem.steps.rows[step])
+            raise ValueError(
+                "A chain that is seen starts from its first regime, so give "
+                f"{self.spec.columns.known!r} at {place}."
+            )
+        return to_states(evidence, self.spec.states).T
 
     def _chosen(self, part: Part[Family], now: np.ndarray) -> list[np.ndarray]:
         """Return a family's combined predictors (width, draws x steps) in the states drawn."""

@@ -39,6 +39,16 @@ def check_estimable(problem: Problem) -> None:
                 raise repeated_term(design, column)
 
 
+def check_rows_given(problem: Problem, what: str) -> None:
+    """Refuse something that keeps the rows' times and gaps, if the regimes decided those."""
+    if problem.spec.transition.component.exact or any(f.silent.any() for f in problem.families):
+        raise ValueError(
+            f"{what} takes the times of the rows and their missing values as given, but here they "
+            "are outcomes: of exact=, or of a regime in which a response is never seen. For "
+            "intervals use summary(), profile() or sample(), and for a check residuals()."
+        )
+
+
 def _with_unused(problem: Problem) -> list[Usage]:
     """Return the usages of the regressions that have both estimated and unused coefficients."""
     if not any(np.any(block.unused) for block in problem.spec.blocks):

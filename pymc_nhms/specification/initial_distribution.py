@@ -188,6 +188,8 @@ def choose_initial(choice: Any, regimes: int, transition: Transition, can_recur:
     elif isinstance(choice, Integral) and not isinstance(choice, bool):
         if not 0 <= int(choice) < regimes:
             raise ValueError(f"initial={choice} is no regime: they run from 0 to {regimes - 1}.")
+        if transition.is_continuous:
+            return _given(f"regime {choice}", law=np.eye(regimes)[int(choice)])
         return Initial(f"one step after regime {choice}", int(choice), int(choice))
     elif np.ndim(choice) == 1 and np.asarray(choice).dtype.kind in "biuf":
         law = np.asarray(choice, float)

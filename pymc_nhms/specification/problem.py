@@ -11,12 +11,13 @@ import pandas as pd
 from pymc_nhms.components.component import Part
 from pymc_nhms.data.formulas import Design
 from pymc_nhms.data.tables import Table
-from pymc_nhms.data.tables.columns import text_for_numbers
 from pymc_nhms.families import Family
 from pymc_nhms.kernels.first_state import GIVEN
 from pymc_nhms.parameters.blocks import Block
+from pymc_nhms.specification.known_column import allowed_on_steps
 from pymc_nhms.specification.specification import Specification, checked_steps
 from pymc_nhms.specification.steps import Steps, follows_marked
+from pymc_nhms.transitions.transition import ENTRY_SCALE
 
 
 class Problem:
@@ -35,6 +36,9 @@ class Problem:
     evidence : (regimes, T) or None
         Log weights that rule out all but the known regimes.
     """
+
+    #: Whether the chains carry on from a filter state, so that their first steps are moves too.
+    continues = False
 
     def __init__(self, spec: Specification, table: Table, steps: Steps | None = None) -> None:
         self.spec, self.table = spec, table
@@ -126,21 +130,27 @@ class Problem:
 
     @cached_property
     def evidence(self) -> np.ndarray | None:
-        name = self.spec.columns.known
-        if name is None:
+        if self.spec.columns.known is None:
             return None
-        column, regimes = self.table.columns[name], np.arange(self.spec.regimes)
-        if isinstance(column, pd.Categorical):
-            raise text_for_numbers(name, column)
-        wrong = ~np.isnan(column) & ~np.isin(column, regimes)
-        if wrong.any():
-            raise ValueError(
-                f"Column {name!r} is {column[wrong.argmax()]:g} at "
-                f"{self.table.describe_row(int(wrong.argmax()))}. Known regimes run from 0 to "
-                f"{regimes[-1]}; leave the others missing."
-            )
-        known = column[self.steps.rows]
-        return np.where(np.isnan(known) | (known == regimes[:, None]), 0.0, -np.inf)
+        marks = allowed_on_steps(self.spec, self.table, self.steps)
+        evidence = np.where(marks, 0.0, -np.inf)
+        for enters in self.move_data:
+            evidence += np.log(ENTRY_SCALE) * enters[0]
+        if self.spec.needs.is_seen and not self.continues:
+            # This makes up for the uniform distribution that the chains start from.
+            evidence[:, self.steps.starts] -= np.log(marks[:, self.steps.starts].mean(axis=0))
+        return evidence
+
+    @cached_property
+    def move_data(self) -> tuple[np.ndarray, ...]:
+        """What the transition's graph takes in a likelihood: any exact entries (1, K, T)."""
+        exact = self.spec.transition.component.exact
+        if not exact:
+            return ()
+        known, regimes = self.table.columns[str(self.spec.columns.known)], np.arange(self.regimes)
+        enters = (known[self.steps.rows] == regimes[:, None]) & np.isin(regimes, exact)[:, None]
+        enters[:, self.steps.starts] &= self.continues
+        return (enters[None],)
 
     def without(self, regime: int) -> "Problem":
         """Return the problem in which the chain is known never to be in ``regime``."""

@@ -7,18 +7,27 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pymc_nhms.chain.start_rules import is_irreducible
 from pymc_nhms.chain.state_space import StateSpace, by_regime
 from pymc_nhms.components.component import Context, Part
 from pymc_nhms.data.formulas import Formula, lagged, spelt
 from pymc_nhms.data.tables import Columns, Table
+from pymc_nhms.data.tables.table import ELAPSED
 from pymc_nhms.families import Family
+from pymc_nhms.families.seen import Seen
 from pymc_nhms.limits import MAX_PARAMETERS, MAX_ROWS, MAX_STATES, check_array, check_count
 from pymc_nhms.parameters.blocks import Block, SimplexBlock
 from pymc_nhms.parameters.layout import Layout
 from pymc_nhms.specification.identification import without_unused
 from pymc_nhms.specification.initial_distribution import Initial, choose_initial
+from pymc_nhms.specification.known_column import (
+    allowed_on_steps,
+    allowed_regimes,
+    check_moves,
+    silent_regimes,
+)
 from pymc_nhms.specification.named_parameters import aligned
 from pymc_nhms.specification.steps import Requirements, Steps, plan_steps
 from pymc_nhms.specification.usage import is_all_used, usages
@@ -81,6 +90,12 @@ class Specification:
         """Marks the moves (K, K) that are neither forbidden nor fixed at probability zero."""
         return self.transition.component.possible_moves(self.regimes, self.transition.blocks)
 
+    @property
+    def unmissable(self) -> list[int]:
+        """The regimes that are never left and whose entry is seen: no unmarked row is in one."""
+        exact = self.transition.component.exact
+        return [regime for regime in exact if self.possible_moves[regime].sum() == 1]
+
     def by_regime(self, laws: np.ndarray) -> np.ndarray:
         """Sum the probabilities of the states (S, ...) into those of the regimes (K, ...)."""
         return by_regime(laws, self.regimes)
@@ -105,6 +120,8 @@ class Specification:
 
 def _held(block: Block, value: Any) -> Block:
     values = aligned(block, value)
+    if isinstance(block, SimplexBlock) and block.is_constant:
+        block, values = block.with_zeros(values)
     coefs, wanted = block.read(values), ~np.isnan(values).reshape(block.index.shape)
     is_simplex = isinstance(block, SimplexBlock)
     # What is certain, or cannot happen, has no slopes to estimate.
@@ -113,7 +130,11 @@ def _held(block: Block, value: Any) -> Block:
     settled &= ~is_needed
     coefs, wanted = np.where(settled, 0.0, coefs), wanted | settled
     if not block.admits(coefs)[wanted].all():
-        rule = " Fix whole rows, each summing to 1." if is_simplex and block.is_constant else ""
+        rule = (
+            " Fix whole rows, each summing to 1, or single entries at 0."
+            if is_simplex and block.is_constant
+            else ""
+        )
         raise ValueError(f"fixed= gives {block.label} a value outside its range.{rule}")
     if np.isin(block.index[~wanted], block.index[wanted & (block.index >= 0)]).any():
         raise ValueError(f"fixed= must hold a shared value of {block.label} in every regime.")
@@ -124,7 +145,7 @@ def specify(
     data: Any,
     *,
     regimes: int,
-    emission: Family | Sequence[Family],
+    emission: Family | Sequence[Family] | None,
     transition: Transition,
     initial: Any,
     sequence: str | None,
@@ -140,6 +161,13 @@ def specify(
     if isinstance(hold_back, str):
         held, hold_back = parse_right_side(hold_back, "hold_back=").inputs, 0
     hold_back = check_count("hold_back", hold_back, 0)
+    if is_seen := emission is None:
+        if known is None or regimes < 2 or initial is not None:
+            raise ValueError(
+                "Give an emission, such as Normal('y ~ 1'). A chain that is seen needs known=, two "
+                "regimes or more, and no initial=, since its first regime is conditioned on."
+            )
+        emission, initial = Seen(known, regimes), "uniform"
     families: list = list(emission) if isinstance(emission, list | tuple) else [emission]
     if not families or not all(isinstance(family, Family) for family in families):
         raise ValueError("emission must be a family, such as Normal('y ~ 1'), or a list of them.")
@@ -147,6 +175,10 @@ def specify(
         raise ValueError(f"transition must be one such as Logit('~ x'), not {transition!r}.")
     # The model keeps the options that they have now, whatever the user later does to them.
     *families, transition = map(copy.copy, [*families, transition])
+    if transition.exact and known is None:
+        raise ValueError("exact= needs known=, the column that marks the rows of those regimes.")
+    if transition.is_continuous and any(f.memory or f.is_recursive for f in families):
+        raise ValueError("A family with a memory counts in steps, and cannot be used with Rates.")
     remembered = max(component.regimes_read for component in (*families, transition))
     space = transition.state_space(regimes, min(remembered, MAX_STATES))
     if max(remembered, space.size) > MAX_STATES:
@@ -157,21 +189,30 @@ def specify(
 
     def build(source: Any, may_restart: bool) -> tuple[Specification, Table, Steps]:
         start = choose_initial(initial, regimes, transition, may_restart)
+        start = replace(start, description="conditioned on") if is_seen else start
         first = start.first_inputs(transition)
-        needs = Requirements(families, first, transition.inputs, hold_back, held, may_restart)
+        needs = Requirements(
+            families, first, transition.inputs, hold_back, held, may_restart, is_seen=is_seen
+        )
         formulas = [f for part in (*families, transition) for f in part.formulas.values()]
         formulas += [] if start.formula is None else [start.formula]
         for formula in (f for f in formulas if f.idle and not isinstance(source, Table)):
             raise ValueError(f"In {formula.text!r}, {formula.idle}.")
         columns = _columns(needs, formulas, sequence, time, known)
+        if transition.is_continuous:
+            columns = replace(columns, unit=transition.unit or pd.Timedelta(days=1))
         columns, table = columns.settled(source, freq, _margin(needs, transition))
-        spec, steps = _laid_out(table, space, columns, needs, transition, start)
+        if transition.unit is not None and table.times.dtype.kind in "iuf":
+            raise ValueError(f"unit= is for dates. Rates are per unit of {table.times.name!r}.")
+        spec, steps = _laid_out(table, space, columns, needs, transition, start, fixed)
         return spec.holding(fixed), table, steps
 
     spec, table, steps = build(data, is_irreducible(transition.allowed_moves(regimes)))
     # Only the finished blocks show which moves fixed= rules out, and that changes how chains start.
     if spec.needs.may_restart and not is_irreducible(spec.possible_moves):
         spec, table, steps = build(table, False)
+    if known is not None:
+        check_moves(spec, table, steps, allowed_on_steps(spec, table, steps))
     return _identified(replace(spec, order_by=order_by), table, steps), table, steps
 
 
@@ -182,8 +223,19 @@ def _laid_out(
     needs: Requirements,
     transition: Transition,
     start: Initial,
+    fixed: Mapping[str, Any],
 ) -> tuple[Specification, Steps]:
     families = [family.fitted_to(table) for family in needs.families]
+    if columns.known is not None:
+        marks = allowed_regimes(table, columns.known, space.regimes)
+        allowed = transition.allowed_moves(space.regimes)
+        for family in families:
+            # Fixed values say what a regime emits, as that a dead bird is not seen.
+            names = {
+                family.prefixed(p.name) + end for p in family.parameters for end in ("", "_coef")
+            }
+            if not family.keeps_unused and (transition.exact or names.isdisjoint(fixed)):
+                family.silent = silent_regimes(family, table, marks, allowed)
     needs = replace(needs, families=families)
     steps, regimes = checked_steps(table, needs), space.regimes
     check_array("The transitions", space.size, regimes if transition.inputs else 1, len(steps))
@@ -252,7 +304,7 @@ def _columns(
                 f"The response {name!r} must be lagged on a right-hand side: {lagged(name, 1)}."
             )
     groups = tuple(group for formula in formulas for group in formula.groups)
-    names = [*responses, *sorted({name for name, _ in inputs}), *groups]
+    names = [*responses, *sorted({name for name, _ in inputs} - {ELAPSED}), *groups]
     names += [] if known is None else [known]
     factors = frozenset().union(*(formula.factor_columns for formula in formulas)) - {*responses}
     return Columns(tuple(dict.fromkeys(names)), sequence, time, None, known, groups, factors)

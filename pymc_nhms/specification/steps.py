@@ -32,6 +32,8 @@ class Requirements:
     may_restart: bool = True
     #: Whether the states of recursive families began before the table.
     has_states: bool = False
+    #: Whether the chain is seen, and so begins on a known regime, which is conditioned on.
+    is_seen: bool = False
 
     @cached_property
     def responses(self) -> list[str]:
@@ -196,6 +198,8 @@ def plan_steps(table: Table, needs: Requirements, to_come: np.ndarray | None = N
     # Rows without the transition's inputs are conditioned on, all but the last of a run.
     is_last = np.append(table.positions[1:] == 0, True)
     can_begin &= table.has(needs.later) | np.roll(moves, -1) | is_last
+    if needs.is_seen:
+        can_begin = usable & answered[0] & table.has(needs.first)
     # Where it may not restart, the chain moves on through rows that it cannot score.
     run_start = latest_marked(~(usable & moves) if needs.may_restart else ~moves)
     ready &= usable
@@ -205,6 +209,7 @@ def plan_steps(table: Table, needs: Requirements, to_come: np.ndarray | None = N
     scored = shown & (ready & answered).any(axis=0)
     chain = np.cumsum(begins)
     shown &= np.isin(chain, chain[scored])
+    scored &= ~(begins & needs.is_seen)
     shown_rows = np.flatnonzero(shown)
     begins_at = np.flatnonzero(begins[shown_rows])
     lead_in = shown_rows[begins_at, None] - np.arange(needs.memory, 0, -1)
@@ -224,7 +229,7 @@ def count_unscored(table: Table, needs: Requirements, steps: Steps) -> dict[str,
     """Count the rows that are not scored, each under the first cause that applies."""
     inputs = needs.inputs | needs.held
     presample = max([needs.hold_back, needs.memory, *(lag for _, lag in inputs)])
-    presample = max([presample, *(lag for _, lag in needs.emission_reads)])
+    presample = max([presample, *(lag for _, lag in needs.emission_reads), needs.is_seen])
     causes = {
         "conditioned on": table.positions < presample,
         "missing response": ~table.has_any(needs.responses),

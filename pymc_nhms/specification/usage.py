@@ -17,6 +17,8 @@ from pymc_nhms.specification.steps import Steps
 if TYPE_CHECKING:
     from pymc_nhms.specification.specification import Specification
 
+_UNKNOWN, _IN_A_SET = -1, -2
+
 
 @dataclass(frozen=True, eq=False)
 class Usage:
@@ -79,22 +81,29 @@ def usages(spec: "Specification", table: Table, steps: Steps) -> Iterator[Usage]
         y = np.where(ready, family.read(table).take(steps.rows, axis=1), np.nan)
         named = zip(family.parameters, part.blocks, strict=False)
         silenced = np.any([b.is_ruled_out for p, b in named if p.name in family.silencing], axis=0)
+        silenced = silenced | family.silent if family.silent.any() else silenced
         for block, columns in zip(part.blocks, family.informative(y), strict=False):
             if _is_estimated(block) and not family.keeps_unused:
                 cases = anywhere if family.memory else by_row(block)
                 if cases is not anywhere:
                     # A regime that can never hold is a mistake, which the fit reports.
                     cases = cases | ~cases[np.flatnonzero(np.bincount(case))].any(axis=0)
-                yield Usage(block, steps.rows[ready], steps.rows, columns, case, cases, silenced)
+                never = silenced
+                if np.ndim(never) and never.shape[1] != block.index.shape[1]:
+                    never = never.all(axis=1, keepdims=True)
+                yield Usage(block, steps.rows[ready], steps.rows, columns, case, cases, never)
 
     if spec.transition.component.keeps_unused:
         return
     # Moves after a chain's last observation sum to 1, whatever their probabilities.
-    observed = np.where(steps.scored | (known >= 0), np.arange(len(steps)), -1)
+    observed = np.where(steps.scored | (known != _UNKNOWN), np.arange(len(steps)), -1)
     last = np.repeat(np.maximum.reduceat(observed, steps.starts), steps.lengths)
     moves, before = np.arange(len(steps)) <= last, np.roll(case, 1)
     moves[steps.starts[rules == GIVEN]] = False
     before[steps.starts] = np.where(rules >= 0, 1 + spec.regimes + rules, 0)
+    if spec.transition.component.is_continuous:
+        # Between two rows the chain may pass through any regime.
+        before[:] = 0
     fitted = steps.rows[table.has(spec.transition.component.inputs)[steps.rows]]
     for block in filter(_is_estimated, spec.transition.blocks):
         yield Usage(block, fitted, steps.rows, moves[None], before, by_row(block))
@@ -111,12 +120,13 @@ def _is_estimated(block: Block) -> bool:
 
 
 def _known(spec: "Specification", table: Table, steps: Steps) -> np.ndarray:
-    """Return each step's regime where the table gives it, and -1 elsewhere."""
+    """Return each step's regime where the table gives it, and a negative number elsewhere."""
     column = table.columns.get(spec.columns.known)  # type: ignore[arg-type]
     if column is None or isinstance(column, pd.Categorical):
-        return np.full(len(steps), -1)
+        return np.full(len(steps), _UNKNOWN)
     known = column[steps.rows]
-    return np.where(np.isin(known, range(spec.regimes)), known, -1).astype(int)
+    others = np.where(np.isnan(known), _UNKNOWN, _IN_A_SET)
+    return np.where(np.isin(known, range(spec.regimes)), known, others).astype(int)
 
 
 def _possible_states(

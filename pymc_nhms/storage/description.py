@@ -20,7 +20,9 @@ def describe_model(definition: Definition) -> dict[str, Any]:
     """Return all that the model was built from, but its table."""
     given, spec = definition.arguments, definition.problem.spec
     return {
-        "emission": [_describe(part.component) for part in spec.emissions],
+        "emission": [
+            _describe(part.component) for part in spec.emissions if not spec.needs.is_seen
+        ],
         "transition": _describe(spec.transition.component),
         "options": {name: encode(value) for name, value in given.items() if name not in _PARTS},
         "default_law": spec.initial.settled and spec.initial.settled._asdict(),
@@ -43,7 +45,7 @@ def model_arguments(description: Mapping[str, Any], classes: Iterable[type]) -> 
     if options["initial"] is None and (settled := description["default_law"]) is not None:
         options["initial"] = saved_law(settled)
     return options | {
-        "emission": [_build(family, own) for family in description["emission"]],
+        "emission": [_build(family, own) for family in description["emission"]] or None,
         "transition": _build(description["transition"], own),
         "fixed": {name: decode(value) for name, value in description["fixed"].items()},
         "priors": {name: decode(law) for name, law in description["priors"].items()},

@@ -62,7 +62,9 @@ def one_step_terms(
 
     moves = spec.transition
     predictors = [predictor(block) for block in moves.blocks]
-    logits = without_checks(moves.component.graph(predictors))
+    logits = without_checks(
+        moves.component.graph(predictors, *(data(x, 2) for x in problem.move_data))
+    )
     logits = logits if problem.skipped is None else across_graph(logits, problem.skipped)
     logits = _to_states(logits, spec.rows(moves.component), spec.states)
     logits = pt.specify_shape(logits, (spec.states, spec.regimes, None))

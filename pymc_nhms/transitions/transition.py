@@ -20,6 +20,8 @@ from pymc_nhms.parameters.sharing import share
 
 # How many values of its parameters a declared transition is tried on, to learn its structure.
 _TRIALS = 16
+#: The density of an exact entry is divided by this in the moves, and multiplied by it elsewhere.
+ENTRY_SCALE = 2.0**128
 
 
 class Transition(Component):
@@ -49,6 +51,11 @@ class Transition(Component):
     is_hidden = True
     #: What the first block's predictor is called in printed equations.
     scale = "logit"
+    #: Whether it reads the time between rows, which for dates has a ``unit``.
+    is_continuous = False
+    unit: Any = None
+    #: The regimes whose moment of entry is seen.
+    exact: Sequence[int] = ()
 
     def __init__(
         self, formula: str = "~ 1", *, shared: str | Sequence[str] = (), **formulas: str

@@ -9,12 +9,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from pymc_nhms.data.tables import Column
+from pymc_nhms.data.tables.regime_sets import possible_regimes
 from pymc_nhms.estimation.estimate import estimate
 from pymc_nhms.estimation.maximisation import Estimator
 from pymc_nhms.likelihood.likelihood import Likelihood
 from pymc_nhms.limits import MAX_REPLICATES, check_array, check_count
 from pymc_nhms.search.optimum import Optimum
 from pymc_nhms.simulation import Generator
+from pymc_nhms.specification.estimability import check_rows_given
 from pymc_nhms.specification.problem import Problem
 from pymc_nhms.workers import gather
 
@@ -40,7 +42,10 @@ class Replicate:
         columns, known = dict(self.columns), problem.spec.columns.known
         if known is not None:
             is_known = ~np.isnan(problem.table.columns[known]) & (self.regimes >= 0)
-            columns[known] = np.where(is_known, self.regimes, np.nan)
+            given = problem.table.columns[known]
+            # A set of regimes stays one wherever it holds the true regime.
+            is_true = possible_regimes(given, problem.regimes)[self.regimes, np.arange(len(given))]
+            columns[known] = np.where(is_known, np.where(is_true, given, self.regimes), np.nan)
         return Problem(problem.spec, problem.table.with_columns(columns), problem.steps)
 
     def refit(
@@ -94,6 +99,7 @@ def over_replicates[R](
 ) -> list[R]:
     """Return ``work(replicate)`` for ``n`` data sets drawn at ``coefs`` (size,) on these rows."""
     n = check_count("n", n)
+    check_rows_given(problem, "A bootstrap")
     if n > MAX_REPLICATES:
         raise ValueError(f"{n:,} replicates are more than the limit of {MAX_REPLICATES:,}.")
     check_array("The replicates", n, len(coefs))

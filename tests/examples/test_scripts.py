@@ -82,6 +82,17 @@ def test_value_at_risk(run):
     assert Path("value_at_risk.png").exists()
 
 
+def test_disease_progression(run):
+    found = run("disease_progression")
+    summary, truth = found["fit"].summary(), found["TRUTH"]
+    for (i, j), rate in truth.items():
+        row = summary.loc[f"rate_coef[{i}, {j}, Intercept]"]
+        assert abs(row["estimate"] - np.log(rate)) < 3.5 * row["se"]
+    row = summary.loc["hazard_ratio[0, 1, treated]"]
+    assert abs(row["estimate"] - 0.5) < 3.5 * row["se"] < 0.4
+    assert Path("disease_progression.png").exists()
+
+
 def test_random_walk(run):
     found = run("random_walk")
     fits, truth = found["fits"], found["truth"]

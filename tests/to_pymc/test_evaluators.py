@@ -28,6 +28,7 @@ TRANSITIONS = {
     "threshold": nhms.Threshold("x", at=0),
     "second order": nhms.Logit("~ x", order=2),
     "floor": nhms.Logit("~ x", floor="estimated"),
+    "rates": nhms.Rates("~ x"),
     "forbidden": nhms.Logit("~ x", allowed=[[1, 1], [0, 1]]),
 }
 PAIRS = dict(zip(CASES, itertools.cycle(TRANSITIONS)))
@@ -39,7 +40,8 @@ def build(name):
     if name in CASES:
         table = CASES[name].table(60)
         table.loc[[20, 41], CASES[name].family.responses[0]] = np.nan
-        return CASES[name].model(table, transition=TRANSITIONS[PAIRS[name]])
+        table["t"] = np.sqrt(np.arange(60)) if PAIRS[name] == "rates" else np.arange(60)
+        return CASES[name].model(table, transition=TRANSITIONS[PAIRS[name]], time="t")
     if name == "SwitchingMean":
         return nhms.presets.hamilton(CASES["Normal"].table(60), "y", order=2, initial="estimated")
     if name == "GARCH":

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from pymc_nhms.data.tables.columns import missing_column, read_column, read_labels, strip_text
 from pymc_nhms.data.tables.frames import as_frame
+from pymc_nhms.data.tables.regime_sets import encoded
 from pymc_nhms.data.tables.table import Column, Table, positions_in
 from pymc_nhms.data.tables.times import holds_times, read_times
 from pymc_nhms.limits import MAX_ROWS
@@ -25,19 +27,23 @@ def read_table(
     time: str | None = None,
     optional: Iterable[str] = (),
     factors: Collection[str] = (),
+    known: str | None = None,
 ) -> Table:
     """Check and sort ``data``, and copy out the columns ``names``.
 
     Those that are also in ``optional`` may be absent, and then count as missing throughout. Where
     none are, empty rows at the end of a sequence are set aside. Those in ``factors`` only tell
-    groups of rows apart.
+    groups of rows apart. The column of ``known`` regimes may hold sets of them.
     """
     frame, optional = as_frame(data), set(optional)
     if len(frame) > MAX_ROWS:
         raise ValueError(f"The table has {len(frame):,} rows; the limit is {MAX_ROWS:,}.")
     names = list(names)
     _check_not_shifted(frame, names, time if sequence is None else None)
-    columns = {n: read_column(_column(frame, n, n in optional), n in factors) for n in names}
+    given = {name: _column(frame, name, name in optional) for name in names}
+    if known in given and given[known].dtype.kind == "O" and given[known].dtype != "category":
+        given[known] = given[known].astype(object).map(partial(encoded, name=known))
+    columns = {name: read_column(values, name in factors) for name, values in given.items()}
     levels = [n for n, name in enumerate(frame.index.names) if name is None or name != sequence]
     index = frame.index.get_level_values(max(levels, default=0))
     is_timed = time is not None or (bool(levels) and holds_times(index))
@@ -62,7 +68,7 @@ def read_table(
     is_kept = np.arange(len(rows)) <= last
     if not is_kept.any():
         raise ValueError(f"The table has no values in the columns {list(columns)}.")
-    _check_distinct(labels, is_repeat & is_kept, sequence)
+    _check_distinct(labels, is_repeat & is_kept, sequences, codes)
 
     def part(marks: np.ndarray, columns: dict[str, Column]) -> Table:
         own, picked = (codes, rows) if marks.all() else (codes[marks], rows[marks])
@@ -159,14 +165,17 @@ def _last_filled(is_filled: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return last[codes]
 
 
-def _check_distinct(times: pd.Index, repeated: np.ndarray, sequence: str | None) -> None:
+def _check_distinct(
+    times: pd.Index, repeated: np.ndarray, sequences: pd.Index | None, codes: np.ndarray
+) -> None:
     if repeated.any():
         advice = "If the table holds several series, name their column in sequence=."
         raise ValueError(
             f"{times.name!r} has the value {times[repeated.argmax()]} twice"
             + (
                 f". {advice}"
-                if sequence is None
-                else f" in one {sequence!r}. Drop one of the rows."
+                if sequences is None
+                else f" in one {sequences.name!r}, {sequences[codes[repeated.argmax()]]}. Drop one "
+                "of the rows."
             )
         )

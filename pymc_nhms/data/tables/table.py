@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,18 @@ from pymc_nhms.data.tables.grid import Grid
 
 type Column = np.ndarray | pd.Categorical
 """Floats with NaN where missing, or labels."""
+
+
+#: The column of the time since the row before, which a table has if it is given a ``unit``.
+ELAPSED = "(elapsed)"
+
+
+def time_between(earlier: Any, later: Any, unit: Any) -> Any:
+    """Return the differences of times as numbers. Those of dates are in ``unit``."""
+    if isinstance(later, pd.PeriodIndex | pd.Period):
+        earlier, later = earlier.to_timestamp(), later.to_timestamp()
+    gaps = later - earlier
+    return gaps / unit if isinstance(gaps, pd.TimedeltaIndex | pd.Timedelta) else gaps
 
 
 def pick(column: Column, rows: np.ndarray) -> Column:
@@ -50,6 +63,8 @@ class Table:
         The times and sequences of the empty rows that the user's sequences ended in.
     terms
         What factors of a formula stood for when the table was saved, by their text.
+    unit
+        For a chain in continuous time, the unit of ``ELAPSED`` if the times are dates.
     """
 
     columns: Mapping[str, Column]
@@ -62,6 +77,17 @@ class Table:
     inserted: int = 0
     empty_end: "Table | None" = None
     terms: Mapping[str, str] = field(default_factory=dict)
+    unit: pd.Timedelta | None = None
+
+    def __post_init__(self) -> None:
+        if self.unit is None:
+            return
+        if not self.is_timed:
+            raise ValueError("Rates needs each row's time: name its column as time=.")
+        # A first row has no move, and any length gives it the same stationary distribution.
+        elapsed, later = np.ones(len(self)), np.flatnonzero(self.positions)
+        elapsed[later] = time_between(self.times[later - 1], self.times[later], self.unit)
+        object.__setattr__(self, "columns", {**self.columns, ELAPSED: elapsed})
 
     def __len__(self) -> int:
         return len(self.positions)

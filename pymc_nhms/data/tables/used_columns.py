@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pymc_nhms.data.tables.columns import EXACT_IN_FLOATS, missing_column
 from pymc_nhms.data.tables.filling import fill_holes, with_empty_end
@@ -29,6 +30,8 @@ class Columns:
     known: str | None
     groups: tuple[str, ...] = ()
     factors: frozenset[str] = frozenset()
+    #: As for a :class:`Table`.
+    unit: pd.Timedelta | None = None
 
     def settled(self, data: Any, freq: Any, margin: int) -> tuple["Columns", Table]:
         """Read the table that a model is built on, and return what holds for all later ones.
@@ -36,6 +39,11 @@ class Columns:
         Long holes keep at least ``margin`` rows at each end. A :class:`Table` brings its own grid.
         """
         table = self.read(data)
+        if self.unit is not None:
+            if freq not in (None, False):
+                raise ValueError("Rates takes rows at any times, so leave out freq=.")
+            check_scales(table)
+            return self, table
         if table is not data:
             check_scales(table)
             if freq is not None and freq is not False and not table.is_timed:
@@ -60,9 +68,12 @@ class Columns:
         if isinstance(data, Table):
             for name in sorted(set(self.names) - set(data.columns)):
                 raise missing_column(name, data.columns)
-            return data
+            return data if self.unit is None else replace(data, unit=self.unit)
         how: dict[str, Any] = {"sequence": self.sequence, "time": self.time}
-        table = read_table(data, self.names, optional=optional, factors=self.factors, **how)
+        how |= {"optional": optional, "factors": self.factors, "known": self.known}
+        table = read_table(data, self.names, **how)
+        if self.unit is not None:
+            return replace(table, unit=self.unit)
         if not table.is_timed:
             return table
         return fill_holes(replace(table, grid=self.freq), self.groups, is_whole)[0]

@@ -370,7 +370,12 @@ class CircularMixture(Mixture):
             return integrated(self._densities, np.sort(np.c_[peaks, self._ends(0)]), is_open=False)
 
 
-def mixture_of(family: Family, predictors: Sequence[np.ndarray], place: int, *args: Any) -> Mixture:
-    """Return the mixture for the response at ``place``. The arguments are a :class:`Mixture`'s."""
+def mixture_of(
+    family: Family, predictors: Sequence[np.ndarray], place: int, weights: np.ndarray, *args: Any
+) -> Mixture:
+    """Return the mixture for the response at ``place``, given that its regime is not silent."""
+    if family.silent.any():
+        weights = (weights + _TINY) * ~family.silent[:, place, None]
+        weights /= weights.sum(axis=(1, 2), keepdims=True)
     kind = CircularMixture if holds_angles(family) else Mixture
-    return kind(*family.margin(predictors, place), *args)
+    return kind(*family.margin(predictors, place), weights, *args)
