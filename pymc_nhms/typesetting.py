@@ -48,7 +48,18 @@ class Report:
         lines = [_wrap(f"{label:<{margin}}{text}", width, margin) for label, text in self.lines]
         equations = [_wrap_equation(equation, width) for equation in self.equations]
         rows, notes = self._cells()
-        sections = lines, equations, _grid(rows, width), [_wrap(n, width, 4) for n in notes]
+        # The tests follow from the other columns, so they make room before any name is broken.
+        for left_out in (), ("z",), ("z", "p_value"):
+            grid = _grid(
+                [
+                    [c for c, key in zip(row, rows[0], strict=True) if key not in left_out]
+                    for row in rows
+                ],
+                width,
+            )
+            if len(grid) == len(rows) and all(len(line) <= width for line in grid):
+                break
+        sections = lines, equations, grid, [_wrap(note, width, 4) for note in notes]
         return "\n\n".join("\n".join(section) for section in sections if section)
 
     def html(self) -> str:

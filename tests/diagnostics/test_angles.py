@@ -101,6 +101,7 @@ def test_forecasts_and_their_scores_turn_with_the_angles():
     np.testing.assert_allclose(other["y_mean"], (ahead["y_mean"] + 2) % (2 * np.pi))
     widths = [each["y_quantile"] - each["y_mean"] for each in (ahead, other)]
     np.testing.assert_allclose(*widths, atol=1e-9)
+    del scores["y_observed"], other_scores["y_observed"]
     np.testing.assert_allclose(other_scores, scores, atol=1e-9)
     assert scores["y_error"].iloc[0] == pytest.approx(
         np.angle(np.exp(1j * (y[50] - ahead["y_mean"][0].item())))

@@ -117,6 +117,7 @@ def test_only_a_covariate_of_the_transition_ends_the_chain():
     assert_gradient(logp.sum(), slopes, SLOPES)
 
 
+@pytest.mark.thorough
 def test_draws_that_would_need_a_missing_input_are_missing(interpreted):
     def step(past, x):
         return pm.Poisson.dist(x[0] + [1, 2]), logit_transition(SLOPES * x[1])

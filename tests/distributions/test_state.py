@@ -62,6 +62,7 @@ def loglik(omega):
     return sum(plain_filter(y, omega)[0].sum() for y in (Y[:18], Y[18:]))
 
 
+@pytest.mark.thorough
 def test_each_sequence_has_the_likelihood_and_gradient_of_a_plain_filter(model):
     function = model.compile_fn([model.logp(), model.dlogp()])
     value, gradient = function({"omega": OMEGA})
@@ -97,6 +98,7 @@ def test_drawn_values_feed_the_state():
     assert_variances(y, variances(START, FIRST, 6))
 
 
+@pytest.mark.thorough
 def test_a_state_follows_the_lags_and_covariates_and_may_drive_the_moves():
     """A state that remembers the value two steps back is that lag."""
     x = np.linspace(-1, 1, 28)

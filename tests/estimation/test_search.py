@@ -64,7 +64,8 @@ def test_units_do_not_matter(plain, scale, shift):
     assert_allclose(moved.loglik, clean.loglik - 199 * np.log(scale), atol=1e-6)
     assert_allclose(moved.smoothed(), clean.smoothed(), atol=1e-4)
     rows = ["y_sigma[0]", "y_mu_coef[1, x]"]
-    assert_allclose(moved.summary().loc[rows] / scale, clean.summary().loc[rows], rtol=2e-3)
+    found, expected = moved.summary().loc[rows], clean.summary().loc[rows]
+    assert_allclose(found / [*[scale] * 4, 1, 1], expected, rtol=2e-3)
 
 
 @pytest.mark.parametrize("kind", ["level", "scale", "slope"])

@@ -32,6 +32,7 @@ def test_no_example_is_left_out():
     assert {script.stem for script in FOLDER.glob("*.py")} <= tested
 
 
+@pytest.mark.thorough
 def test_consistency(run):
     run("consistency")
     for _, table in pd.read_csv("consistency.csv").groupby("model"):
@@ -42,6 +43,7 @@ def test_consistency(run):
     assert Path("consistency.png").exists()
 
 
+@pytest.mark.thorough
 def test_custom_block(run, capsys):
     run("custom_block")
     printed = capsys.readouterr().out
@@ -53,6 +55,8 @@ def test_custom_block(run, capsys):
     assert Path("custom_block.png").exists()
 
 
+# A few years weigh so much that ArviZ doubts its importance sampling for some sets of draws.
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 def test_lynx_bayes(run):
     results = run("lynx_bayes")["results"]
     assert results["MLE"].loglik == pytest.approx(28.426, abs=1e-3)
@@ -61,6 +65,7 @@ def test_lynx_bayes(run):
     assert Path("lynx_bayes.png").exists()
 
 
+@pytest.mark.thorough
 def test_panel(run):
     found = run("panel")
     truth = found["rows"]["truth", ""]

@@ -77,6 +77,7 @@ def assert_means(draws, expected):
     assert (abs(np.mean(draws, axis=0) - expected) < 4.5 * stats.sem(draws)).all()
 
 
+@pytest.mark.thorough
 def test_a_panel_with_gaps_terms_and_skewness_has_the_plain_filters_scores():
     data = returns().assign(unit=np.arange(60) >= 35)
     data.loc[[10, 11, 50], "y"] = np.nan
@@ -179,6 +180,7 @@ def test_a_forecast_draws_a_missing_lag_and_feeds_it_to_the_variances():
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.thorough
 def test_the_fits_of_msgarch(reference, name):
     case, data = reference(f"msgarch_smi_{name}")
     smi, best = model(data.rename(columns={"ret": "y"}), options=CASES[name]), case["best_found"]
@@ -250,6 +252,7 @@ class Smoothed(nhms.RecursiveFamily):
         return {"mu": weights @ y, "gain": 0.1}
 
 
+@pytest.mark.thorough
 def test_a_recursion_of_ones_own():
     y = np.random.default_rng(0).poisson(4, 40).astype(float)
     y[15] = np.nan

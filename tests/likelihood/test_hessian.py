@@ -55,6 +55,7 @@ def table(rows=90):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.thorough
 def test_every_family_with_gaps(name, request):
     if not name.startswith(BY_DIFFERENCES):
         request.getfixturevalue("exactly")
@@ -81,12 +82,17 @@ def test_every_family_with_gaps(name, request):
     ],
     ids=repr,
 )
+@pytest.mark.thorough
 def test_every_transition_with_gaps(regimes, transition, exactly):
     check(nhms.Model(table(), regimes=regimes, emission=NORMAL, transition=transition))
 
 
 @pytest.mark.parametrize("kind", ["markov", "iid", "continuous"])
-def test_random_walks(kind, exactly):
+@pytest.mark.thorough
+def test_random_walks(kind, request):
+    # The reversed chain of a Markov environment needs a linear solve.
+    if kind != "markov":
+        request.getfixturevalue("exactly")
     path = np.cumsum([0, *np.random.default_rng(0).choice([-1, 1], 120, p=[0.3, 0.7])])
     check(nhms.presets.random_walk(path[: path.argmax() + 1], 3, environment=kind))
 
@@ -101,6 +107,7 @@ def test_initial_distributions_in_segments_and_batches(monkeypatch, transition, 
 
 
 @pytest.mark.parametrize("initial", [None, "stationary", "estimated"])
+@pytest.mark.thorough
 def test_the_switching_mean_form(initial, exactly):
     model = nhms.presets.hamilton(table(), "y", order=2, initial=initial, sequence="unit")
     check(model)

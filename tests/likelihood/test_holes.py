@@ -109,6 +109,7 @@ def test_simulated_regimes_move_through_the_whole_hole(plain):
     assert list(fit.simulate(400)["time"]) == list(range(400))
 
 
+@pytest.mark.thorough
 def test_the_pymc_model_crosses_the_hole_too(plain):
     built = model(holed(plain))
     graph = built.to_pymc()
@@ -119,6 +120,7 @@ def test_the_pymc_model_crosses_the_hole_too(plain):
     assert_allclose(logp.eval(given), model(whole(plain)).loglik(params), rtol=1e-12)
 
 
+@pytest.mark.thorough
 def test_the_graph_has_the_gradient_of_the_power():
     logits = np.array([[0, -9, -8], [-np.inf, 0, -7], [-np.inf, -9, 0]])[:, :, None]
     variable, skipped = pt.tensor(shape=logits.shape), np.array([0, 4999])

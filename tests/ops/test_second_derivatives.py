@@ -72,6 +72,7 @@ def model():
     return model
 
 
+@pytest.mark.thorough
 def test_a_models_hessian_and_newtons_method(model):
     options = {"jitter": False, "return_inferencedata": True, "progressbar": False}
     found = pm.find_MAP("trust-ncg", model=model, compute_hessian=True, **options)

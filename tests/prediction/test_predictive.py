@@ -266,7 +266,7 @@ def test_a_posterior_is_the_mixture_over_all_its_draws(plain):
     mean, crps = mean_and_crps(cdf, y, False)
     assert ahead["y_mean"][2] == pytest.approx(mean)
     scores = posterior.backtest(plain[:193], 3, draws=5).loc[189, 3, 192]
-    expected = np.log((laws * stats.norm.pdf(y, means)).sum()), y - mean, crps
+    expected = np.log((laws * stats.norm.pdf(y, means)).sum()), y - mean, crps, y
     np.testing.assert_allclose(scores, expected)
 
 

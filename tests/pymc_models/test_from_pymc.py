@@ -65,6 +65,7 @@ def test_a_panel_with_gaps_has_the_answers_and_labels_of_a_fit(own, fit, method)
     assert own.n_obs == fit.n_obs
 
 
+@pytest.mark.thorough
 def test_a_forecast_carries_on_from_each_sequence_as_a_fits_does(own, fit):
     future = pd.DataFrame({"id": [3, 3, 3, 7, 7, 7], "x": [1, -1, 2, 0.5, 0, -2]})
     ours, theirs = (r.forecast(data=future, draws=4000, seed=1, summary=True) for r in (own, fit))
@@ -221,6 +222,7 @@ def test_residuals_follow_the_emissions_distribution_function(emission, below, a
 
 
 @pytest.mark.parametrize("kind", ["MvNormal", "VonMises", "independent"])
+@pytest.mark.thorough
 def test_vectors_and_angles_have_the_residuals_and_summaries_of_a_fit(kind):
     rng, mu = np.random.default_rng(1), np.array([[0.0, 1.0], [1.5, -1.0]])
     data = pd.DataFrame(rng.uniform(-3, 3, (30, 2)), columns=["a", "b"])
@@ -284,6 +286,7 @@ def test_a_potential_is_decoded_and_a_name_picks_among_chains():
         nhms.plots.series(bare)
 
 
+@pytest.mark.thorough
 def test_a_maximum_compares_with_a_fit_whichever_way_its_regimes_are_numbered():
     y = nhms.datasets.earthquakes()["count"].astype(float).mask(lambda y: y.index == 5)
     fit = nhms.Model({"y": y}, regimes=2, emission=nhms.Poisson("y ~ 1")).fit()

@@ -117,7 +117,8 @@ def test_a_level_with_only_missing_responses_might_as_well_be_another(grouped, s
     fit = nhms.Model(grouped, regimes=2, emission=emission).fit(method)
     merged = nhms.Model(grouped.replace({"g": {"a": "b"}}), regimes=2, emission=emission).fit()
     assert fit.aic == pytest.approx(merged.aic, abs=1e-4)
-    pd.testing.assert_frame_equal(fit.summary(), merged.summary(), atol=1e-3, rtol=0)
+    tables = (own.summary()[["estimate", "se", "lower", "upper"]] for own in (fit, merged))
+    pd.testing.assert_frame_equal(*tables, atol=1e-3, rtol=0)
 
 
 def test_one_response_of_several_loses_its_own_coefficient(grouped):
