@@ -46,6 +46,9 @@ class RecursiveFamily(Family):
         """Return the arguments of ``distribution``. The state comes after the predictors."""
         return super().natural(predictors[:-1]) | {"state": predictors[-1]}
 
+    def margin(self, predictors: Sequence[np.ndarray], place: int) -> tuple[Any, list[np.ndarray]]:
+        return self, [*super().margin(predictors[:-1], place)[1], predictors[-1][:, place, None]]
+
     def spread(self, **parameters: np.ndarray) -> np.ndarray | None:
         return next((parameters[p.name] for p in self.parameters if p.role == "scale"), None)
 

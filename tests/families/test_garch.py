@@ -146,6 +146,18 @@ def test_risk_measures_and_volatility_are_those_of_the_mixture():
     assert (test["y_hit_0.05"] == (data.y[40:].to_numpy() < test["y_quantile_0.05"])).all()
 
 
+def test_each_of_several_responses_has_its_own_variances():
+    data = returns()
+    both = {
+        name[2:]: np.c_[PARAMS[name], PARAMS[name]] for name in ("y_omega", "y_alpha", "y_beta")
+    }
+    # With independent regimes from row to row, each response's forecast is its own model's.
+    moves = {"transition": [[0.7, 0.3], [0.7, 0.3]]}
+    ahead = model(data, "x + y ~ 0").at(both | moves).forecast(1, summary=True)
+    alone = model(data).at(PARAMS | moves).forecast(1, summary=True)
+    assert_allclose(ahead.y_shortfall, alone.y_shortfall)
+
+
 def test_a_stream_scores_as_the_whole_table_does_through_gaps_and_new_sequences():
     data = returns().assign(unit=np.arange(60) >= 40)
     data.loc[[19, 25, 26, 27, 28, 40, 50], "y"] = np.nan

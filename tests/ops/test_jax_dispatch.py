@@ -9,6 +9,8 @@ from scipy.stats import norm
 
 from pymc_nhms.kernels.first_state import GIVEN, STATIONARY
 from pymc_nhms.ops import chain_loglik, forward_loglik, start_laws
+from pymc_nhms.ops.exponential_op import Exponentials
+from pymc_nhms.ops.recursion_op import linear_recursion
 
 pytest.importorskip("jax")
 
@@ -108,3 +110,10 @@ assert (x + 1).eval({x: [[2.0]]}, mode="FAST_COMPILE") == 3 and "jax" not in sys
 assert terms.eval({x: [[2.0]]}, mode="JAX") == 2
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_recursions_and_exponentials_match_the_kernels():
+    added, kept = np.random.default_rng(0).random((2, 3, 3, 7))
+    for build, *arrays in (linear_recursion, added, kept), (Exponentials(), 3 * added):
+        for ours, expected in zip(*both_backends(build, *arrays), strict=True):
+            np.testing.assert_allclose(ours, expected, atol=1e-10)

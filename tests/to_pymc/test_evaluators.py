@@ -50,7 +50,8 @@ def build(name):
         options = {"asymmetric": True, "innovations": "skew_t", "omega": "~ x"}
         fixed = {"y_gamma": 0.05, "y_beta": [0.3, 0.5]}
         return nhms.Model(table, regimes=2, emission=nhms.GARCH("y ~ 1", **options), fixed=fixed)
-    path = np.random.default_rng(0).choice([-1, 1], 200, p=[0.3, 0.7]).cumsum()
+    # Without a drift, the steps that a walk takes grow exponentially with its sites.
+    path = np.random.default_rng(0).choice([-1, 1], 30, p=[0.3, 0.7]).cumsum()
     return nhms.presets.random_walk(path, 3, name.removeprefix("walk-"))
 
 
